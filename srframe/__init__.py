@@ -1,0 +1,1 @@
+"""Symbolic regression with parts that can be swapped."""
