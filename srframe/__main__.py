@@ -1,0 +1,3 @@
+from srframe.cli.app import main
+
+main()

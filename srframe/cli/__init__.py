@@ -1,0 +1,1 @@
+"""The `srframe` command. These modules import nothing heavy until a command runs."""

@@ -1,0 +1,64 @@
+"""The list of commands, and the exit status of each kind of failure."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from srframe.errors import InputError, SrframeError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Typer ends quietly when the reader of a pipe has left.
+        except (SrframeError, OSError) as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+        except KeyboardInterrupt:
+            raise typer.Exit(130) from None
+
+
+app = typer.Typer(
+    name="srframe",
+    cls=_Commands,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"srframe {version('srframe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find the formula behind a table of numbers. Start with: srframe run data.csv"""
+
+
+for _module, _names in {"bench": ["bench", "compare"], "plugins": ["plugins"]}.items():
+    if find_spec(f"srframe.cli.{_module}"):
+        for _name in _names:
+            app.command(_name)(getattr(import_module(f"srframe.cli.{_module}"), _name))
+for _module in ("knowledge", "llm"):
+    if find_spec(f"srframe.cli.{_module}"):
+        app.add_typer(import_module(f"srframe.cli.{_module}").app, name=_module)
+
+
+def main() -> None:
+    app(prog_name="srframe")
