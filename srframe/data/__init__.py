@@ -1,0 +1,1 @@
+"""Problems, and the tables and files that they are read from."""

@@ -1,0 +1,102 @@
+"""Reading the cells of a table as numbers, in the ways that people write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from srframe.errors import InputError
+
+MISSING = frozenset({"", "-", "--", "?", ".", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"})
+
+
+def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d*)"
+    return re.compile(rf"[-+]?(?=[{decimal}]?\d){whole}(?:[{decimal}]\d*)?(?:[eEdD][-+]?\d+)?%?")
+
+
+_NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
+_INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that makes it a number.
+
+    >>> readings("1,5"), readings("1,500"), readings("n/a")
+    ({',': 1.5}, {'.': 1500.0, ',': 1.5}, {})
+    """
+    if re.search("[⁰¹²³⁴-⁹]", cell):  # Normalising would turn 10³ into 103.
+        return {}
+    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace(" %", "%")
+    if _INFINITY.fullmatch(text):
+        return dict.fromkeys(_NOTATIONS, -math.inf if text[0] == "-" else math.inf)
+    values = {}
+    for mark, notation in _NOTATIONS.items():
+        if notation.fullmatch(text):
+            digits = re.sub(rf"[^-+\d{mark}e]", "", text.lower().replace("d", "e"))
+            values[mark] = float(digits.replace(mark, ".")) / (100 if text[-1] == "%" else 1)
+    return values
+
+
+def is_text(cell: str) -> bool:
+    """Whether the cell holds something other than a number or a mark for a missing one."""
+    return cell.strip().lower() not in MISSING and not readings(cell)
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that these cells prove to be in use: "1,5" does, "1,500" does not."""
+    return {next(iter(values)) for values in map(readings, cells) if len(values) == 1}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column's numbers, NaN where there is none, and its text by row where there is text."""
+
+    values: np.ndarray
+    text: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        return Cells(self.values[rows], None if self.text is None else self.text[rows])
+
+    @staticmethod
+    def join(parts: Sequence["Cells"]) -> "Cells":
+        values = np.concatenate([part.values for part in parts])
+        if all(part.text is None for part in parts):
+            return Cells(values)
+        texts = [np.full(len(p.values), None) if p.text is None else p.text for p in parts]
+        return Cells(values, np.concatenate(texts))
+
+
+def parse_cells(cells: Sequence[str], marks: set[str], column: str) -> Cells:
+    """Read a column whose known decimal marks are `marks`."""
+    if "," not in marks and "_" not in "".join(cells):  # Python reads 1_2 as 12.
+        try:
+            return Cells(np.array(cells, dtype=np.float64))
+        except ValueError:
+            pass
+    marks = marks or decimal_marks(cells)
+    values = np.array([_value(cell, marks, column) for cell in cells], dtype=np.float64)
+    text = np.full(len(cells), None)
+    for row in np.flatnonzero(np.isnan(values)):
+        if is_text(cells[row]):
+            text[row] = cells[row].strip()
+    return Cells(values, text if any(text) else None)
+
+
+def _value(cell: str, marks: set[str], column: str) -> float:
+    values = readings(cell)
+    if len(set(values.values())) < 2:
+        return next(iter(values.values()), math.nan)
+    if len(marks) == 1:
+        return values[next(iter(marks))]
+    if not marks and "," not in cell:
+        return values["."]
+    raise InputError(
+        f"The value {cell.strip()!r} in column {column!r} may mean {values['.']:g} or "
+        f"{values[',']:g}. Name the decimal mark with --decimal . or --decimal ,"
+    )

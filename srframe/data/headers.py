@@ -1,0 +1,97 @@
+"""What a column's header says: its name, its unit, and the symbol that stands for it."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from srframe.errors import InputError
+
+_BRACKETED = re.compile(
+    r"(?P<name>.*?\S)(?P<gap>[\s_]*)(?:\[(?P<square>[^\[\]]*)\]|\((?P<round>.*)\))"
+)
+_SLASHED = re.compile(r"(?P<name>[^/]*\S) / (?P<unit>.+)")
+_FUNCTIONS = re.compile(
+    r".*\b(?:ln|lg|log\d*|exp|sqrt|a?(?:sin|cos|tan)h?|abs|mean|std|sd|max|min)"
+)
+_NO_UNIT = frozenset({"", "-", "–", "1"})
+
+
+@cache
+def _registry():  # type: ignore[no-untyped-def]
+    import pint
+
+    return pint.UnitRegistry()
+
+
+def is_unit(text: str) -> bool:
+    try:
+        _registry().parse_units(text)
+    except Exception:
+        return False
+    return True
+
+
+def split_header(header: str) -> tuple[str, str | None]:
+    """Split off the unit of "v [m/s]", "T (K)" or "p / kPa". "log(P)" and "x(t)" have none."""
+    if match := _BRACKETED.fullmatch(header):
+        name, unit = match["name"], match["square"] or match["round"] or ""
+        is_call = match["round"] is not None and not match["gap"] and unit == "t"
+        if is_call or _FUNCTIONS.fullmatch(name.lower()):
+            return header, None
+    elif match := _SLASHED.fullmatch(header):
+        name, unit = match["name"], match["unit"]
+    else:
+        return header, None
+    unit = unit.strip()
+    if unit in _NO_UNIT and match.re is _BRACKETED and (match["gap"] or unit != "1"):
+        return name, "1"
+    return (name, unit) if not unit.isdigit() and is_unit(unit) else (header, None)
+
+
+def symbols_for(headers: Sequence[str], reserved: Collection[str] = ()) -> list[str]:
+    """A distinct identifier for each header. A header that is a free identifier keeps it."""
+
+    def is_free(name: str) -> bool:
+        return not (keyword.iskeyword(name) or name in reserved or re.fullmatch(r"c\d+", name))
+
+    stems = [_identifier(split_header(header)[0]) for header in headers]
+    taken = {stem for stem, header in zip(stems, headers, strict=True) if stem == header}
+    symbols: list[str] = []
+    for stem, header in zip(stems, headers, strict=True):
+        symbol, copies = stem if is_free(stem) else f"{stem}_", 1
+        while symbol in symbols or (symbol != header and symbol in taken):
+            copies += 1
+            symbol = f"{stem}_{copies}"
+        symbols.append(symbol)
+    return symbols
+
+
+def find_header(name: str, headers: Sequence[str]) -> int | None:
+    """The column that `name` means: by its header, without its unit, or in another letter case."""
+    name = name.strip()
+    spellings = [
+        lambda header: header,
+        lambda header: split_header(header)[0],
+        lambda header: _identifier(split_header(header)[0]),
+    ]
+    for fold in (str, str.casefold):
+        for spell in spellings:
+            found = [i for i, header in enumerate(headers) if fold(spell(header)) == fold(name)]
+            if len(found) > 1:
+                matches = ", ".join(f"{headers[i]!r} (column {i + 1})" for i in found)
+                raise InputError(f"{name!r} may mean {matches}. Give the columns distinct names.")
+            if found:
+                return found[0]
+    return None
+
+
+def _identifier(name: str) -> str:
+    # Python reads identifiers in NFKC, so any other form would not survive an export.
+    name = unicodedata.normalize("NFKC", name)
+    if name.isidentifier():
+        return name
+    legal = "".join(letter if f"_{letter}".isidentifier() else " " for letter in name)
+    joined = "_".join(legal.split())
+    return joined if joined.isidentifier() else f"x{joined}"

@@ -1,0 +1,71 @@
+"""A table as it was read: columns of numbers or text, and the line that each row came from."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from srframe.data.cells import Cells
+from srframe.data.headers import find_header, split_header
+from srframe.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    header: str
+    cells: Cells
+
+    @property
+    def values(self) -> np.ndarray:
+        """Float64, with NaN for each cell that is no number."""
+        return self.cells.values
+
+    @property
+    def name(self) -> str:
+        """The header without its unit."""
+        return split_header(self.header)[0]
+
+    @property
+    def unit(self) -> str | None:
+        return split_header(self.header)[1]
+
+    def labels(self) -> np.ndarray:
+        """Each cell as text, "" for an empty one. Equal numbers get equal text."""
+        distinct, inverse = np.unique(self.values, return_inverse=True)
+        spelled = ["" if np.isnan(v) else repr(float(v)).removesuffix(".0") for v in distinct]
+        labels = np.array(spelled, dtype=object)[inverse]
+        text = self.cells.text
+        return labels if text is None else np.where(text.astype(bool), text, labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str
+    columns: Sequence[Column]
+    lines: np.ndarray
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, name: str) -> Column | None:
+        index = find_header(name, [column.header for column in self.columns])
+        return None if index is None else self.columns[index]
+
+    def column(self, name: str) -> Column:
+        if (column := self.find(name)) is not None:
+            return column
+        headers = [column.header for column in self.columns if column.header]
+        close = difflib.get_close_matches(name, headers, n=1)
+        raise InputError(
+            f"{self.source} has no column {name!r}. "
+            + (f"Did you mean {close[0]!r}? " if close else "")
+            + f"Its columns are {list_some([repr(header) for header in headers], 30)}."
+        )
+
+
+def list_some(items: Sequence[object], most: int = 8) -> str:
+    """List the first items, and count the rest."""
+    listed = ", ".join(str(item) for item in items[:most])
+    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
