@@ -1,0 +1,169 @@
+"""Expression to text: Python, other infix languages and LaTeX."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import count
+
+from srframe.expr.definitions import written_out
+from srframe.expr.expression import Expression, constant, is_numeric
+from srframe.expr.operators import OPERATORS
+
+_SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
+_BINDING = {"add": _SUM, "sub": _SUM, "mul": _PRODUCT, "div": _PRODUCT}
+
+_GREEK = (  # noqa: SIM905
+    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi "
+    "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+).split()
+_LATEX_ESCAPES = str.maketrans(
+    {sign: "\\" + sign for sign in "#$%&_{} "}
+    | {"\\": r"\backslash{}", "^": r"\hat{}", "~": r"\sim{}", "\n": r"\ "}
+)
+
+
+def every_digit(value: float) -> str:
+    return str(int(value)) if value.is_integer() and abs(value) < 1e6 else repr(value)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How an infix language spells what differs from Python with SymPy's function names."""
+
+    number: Callable[[float], str] = every_digit
+    function: Callable[[str], str] = lambda op: OPERATORS[op].sympy or op
+    names: Mapping[str, str] = field(default_factory=dict)
+    power_is_call: bool = False
+
+
+def name_constants(expression: Expression) -> Expression:
+    """Give the names c0, c1, ... to the constants that cannot be printed as one number."""
+    taken = {node.name for node in expression.walk()}
+    free_names = (name for name in map("c{}".format, count()) if name not in taken)
+
+    def name(node: Expression) -> Expression:
+        if node.op == "constant" and not node.name and not is_numeric(node):
+            return constant(next(free_names), node.value)
+        return node
+
+    return expression.transform(name)
+
+
+def to_infix(expression: Expression, dialect: Dialect) -> str:
+    """The formula with only the brackets that keep its order of evaluation."""
+
+    def bound(node: Expression, least: int) -> str:
+        text, binding = write(node)
+        return text if binding >= least else f"({text})"
+
+    def write(node: Expression) -> tuple[str, int]:
+        if is_numeric(node):
+            text = dialect.number(node.value)
+            return text, _SIGNED if text.startswith("-") else _ATOM
+        if not node.args:
+            return dialect.names.get(node.name, node.name or "?"), _ATOM
+        if node.op in _BINDING:
+            binding, sign = _BINDING[node.op], OPERATORS[node.op].sign
+            left, right = bound(node.args[0], binding), bound(node.args[1], binding + 1)
+            return f"{left} {sign} {right}" if binding == _SUM else left + sign + right, binding
+        if node.op == "neg":
+            return f"-{bound(node.args[0], _POWER)}", _SIGNED
+        if node.op == "pow" and not dialect.power_is_call:
+            return f"{bound(node.args[0], _ATOM)}**{bound(node.args[1], _ATOM)}", _POWER
+        arguments = ", ".join(write(arg)[0] for arg in node.args)
+        return f"{dialect.function(node.op)}({arguments})", _ATOM
+
+    return write(written_out(name_constants(expression)))[0]
+
+
+def to_python(expression: Expression) -> str:
+    """Python syntax with every digit, and only functions that SymPy has."""
+    return to_infix(expression, Dialect())
+
+
+def to_display(
+    expression: Expression, names: Mapping[str, str] | None = None, digits: int = 4
+) -> str:
+    """The formula for people to read: rounded, and under the columns' own names."""
+    return to_infix(
+        expression.transform(_spell_exact),
+        Dialect(lambda value: f"{value:.{digits}g}", str, names or {}),
+    )
+
+
+def to_latex(
+    expression: Expression, names: Mapping[str, str] | None = None, digits: int = 4
+) -> str:
+    def bound(node: Expression, least: int) -> str:
+        text, binding = write(node)
+        return text if binding >= least else rf"\left({text}\right)"
+
+    def write(node: Expression) -> tuple[str, int]:
+        if is_numeric(node):
+            mantissa, _, exponent = f"{node.value:.{digits}g}".partition("e")
+            if exponent:
+                return rf"{mantissa} \cdot 10^{{{int(exponent)}}}", _PRODUCT
+            return mantissa, _SIGNED if node.value < 0 else _ATOM
+        if not node.args:
+            return latex_name((names or {}).get(node.name, node.name or "?")), _ATOM
+        first, last = node.args[0], node.args[-1]
+        match node.op:
+            case "add" | "sub":
+                sign = OPERATORS[node.op].sign
+                return f"{bound(first, _SUM)} {sign} {signless(last, _PRODUCT)}", _SUM
+            case "mul":
+                right = signless(last, _PRODUCT)
+                joint = r" \cdot " if right[0].isdigit() else r" \, "
+                return bound(first, _PRODUCT) + joint + right, _PRODUCT
+            case "div":
+                return rf"\frac{{{write(first)[0]}}}{{{write(last)[0]}}}", _POWER
+            case "pow":
+                return f"{{{bound(first, _ATOM)}}}^{{{write(last)[0]}}}", _POWER
+            case "neg":
+                return f"-{signless(first, _PRODUCT)}", _SIGNED
+        arguments = ", ".join(write(arg)[0] for arg in node.args)
+        name = node.op.translate(_LATEX_ESCAPES)
+        template = OPERATORS[node.op].latex or rf"\operatorname{{{name}}}\left(%s\right)"
+        return template % arguments, _POWER
+
+    def signless(node: Expression, least: int) -> str:
+        text = bound(node, least)
+        return rf"\left({text}\right)" if text.startswith("-") else text
+
+    return write(written_out(name_constants(expression)).transform(_spell_exact))[0]
+
+
+def latex_name(name: str) -> str:
+    """A column's name as LaTeX. Whatever the name holds stays text."""
+    if name == "π":
+        return r"\pi"
+    parts = re.fullmatch(r"([A-Za-z]+)_?(\d+)|([A-Za-z]+)_([A-Za-z0-9]+)|([A-Za-z]+)", name)
+    stem, *index = filter(None, parts.groups()) if parts else [""]
+    if len(stem) != 1 and stem not in _GREEK:
+        return rf"\mathrm{{{name.translate(_LATEX_ESCAPES)}}}"
+    letter = f"\\{stem}" if stem in _GREEK else stem
+    return f"{letter}_{{{index[0]}}}" if index else letter
+
+
+def _spell_exact(node: Expression) -> Expression:
+    """Write a fixed number that is a simple fraction, or one times or over π, as such."""
+    if node.op != "number" or (node.value * 1000).is_integer():
+        return node
+    for pi_power in (0, 1, -1):
+        rest = node.value / math.pi**pi_power
+        ratio = Fraction(rest).limit_denominator(64)
+        if 0 < abs(ratio.numerator) <= 64 and math.isclose(ratio, rest, rel_tol=1e-14):
+            top, bottom = (
+                _times_pi(whole, pi_power == power)
+                for whole, power in ((ratio.numerator, 1), (ratio.denominator, -1))
+            )
+            return top if bottom.value == 1 else top / bottom
+    return node
+
+
+def _times_pi(whole: int, with_pi: bool) -> Expression:
+    if not with_pi:
+        return constant(value=whole)
+    return constant("π") if whole == 1 else whole * constant("π")
