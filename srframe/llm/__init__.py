@@ -1,0 +1,19 @@
+"""Language models: one client for every pipeline, and a built-in server behind it."""
+
+from srframe.llm.client import Call, LlmClient
+from srframe.llm.messages import LlmError, Message, Rejected, Reply, Request
+from srframe.llm.replies import read_formula, read_json
+from srframe.llm.settings import LlmSettings
+
+__all__ = [
+    "Call",
+    "LlmClient",
+    "LlmError",
+    "LlmSettings",
+    "Message",
+    "Rejected",
+    "Reply",
+    "Request",
+    "read_formula",
+    "read_json",
+]

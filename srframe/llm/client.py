@@ -1,0 +1,275 @@
+"""The client that every pipeline uses: lazy, non-blocking, counted and recorded."""
+
+import hashlib
+import math
+import os
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from srframe.errors import SrframeError
+from srframe.llm.embedded.process import EmbeddedServer
+from srframe.llm.endpoint import Endpoint, base_url
+from srframe.llm.messages import LlmError, Reply, Request
+from srframe.llm.settings import DEFAULT_MODEL, EMBEDDED, KEY_VARIABLE, LlmSettings
+from srframe.llm.transcript import Replay, call_entry
+
+PACKED_CONCURRENCY = 16
+FAILURES_IN_A_ROW = 3
+
+Value = TypeVar("Value")
+
+
+@dataclass(eq=False)
+class Call:
+    """A request on its way. `reply` is set when `collect` hands the call back."""
+
+    number: int
+    request: Request
+    reply: Reply = None  # type: ignore[assignment]
+
+
+class LlmClient:
+    """A model at a URL, or the embedded one. Nothing is loaded or contacted before first use.
+
+        call = client.submit(Request([Message("user", "Name a force.")]))
+        ...
+        for done in client.collect([call], wait=1.0):
+            print(done.reply.text)
+
+    Use it from one thread; its own threads do the waiting.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str | None = None,
+        settings: LlmSettings | None = None,
+        *,
+        seed: int = 0,
+        device: str = "cpu",
+        threads: int | None = None,
+        notify: Callable[[str], None] = lambda text: None,
+        seconds_left: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        self.url = url if url == EMBEDDED else base_url(url)
+        self.model = model or (DEFAULT_MODEL if url == EMBEDDED else None)
+        self.settings = settings or LlmSettings()
+        self.counts: Counter[str] = Counter()
+        self.rejections: Counter[str] = Counter()
+        self.transcript: list[dict[str, Any]] = []
+        self._seed, self._device, self._threads = seed, device, threads
+        self._notify, self._seconds_left = notify, seconds_left
+        self._replay = Replay(Path(self.settings.replay)) if self.settings.replay else None
+        self._submitted = self._polls = self._failures_in_a_row = 0
+        self._waiting: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
+        self._arrived: dict[Call, Reply] = {}
+        self._changed = threading.Condition()
+        self._notices: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._told: set[str] = set()
+        self._opener: threading.Thread | None = None
+        self._server: EmbeddedServer | None = None
+        self._endpoint: Endpoint | None = None
+        self._fault: BaseException | None = None
+        self._slots = 0
+        self._closed = False
+
+    def submit(self, request: Request) -> Call:
+        """Queue a request and return at once. The first one starts the connection."""
+        call = Call(self._submitted, request)
+        self._submitted += 1
+        if self._replay is None:
+            self._waiting.put(call)
+            self._open_once()
+        return call
+
+    def collect(self, calls: Iterable[Call], wait: float = 0.0) -> list[Call]:
+        """Those of the calls that have ended, waiting up to `wait` seconds for the first.
+
+        Each call is handed back once. Raises LlmError when the endpoint is down or keeps failing.
+        """
+        calls = [call for call in calls if call.reply is None]
+        self._polls += 1
+        if self._replay is not None:
+            replies = [self._replay.reply(call.number, self._polls, call.request) for call in calls]
+        else:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._fault or not calls or not self._arrived.keys().isdisjoint(calls),
+                    max(0.0, min(wait, self._seconds_left(), threading.TIMEOUT_MAX)),
+                )
+                replies = [self._arrived.pop(call, None) for call in calls]
+        self._relay()
+        for call, reply in zip(calls, replies, strict=True):
+            if reply is not None:
+                self._hand_over(call, reply)
+        ended = [call for call in calls if call.reply is not None]
+        if ended and self._failures_in_a_row >= max(FAILURES_IN_A_ROW, self._slots + 1):
+            raise LlmError(self._describe(str(ended[-1].reply.error)))
+        return ended
+
+    def ask(self, request: Request) -> Reply:
+        """Send a request and wait for its reply."""
+        call = self.submit(request)
+        while not self.collect([call], wait=1.0):
+            if self.exhausted or self._seconds_left() <= 0:
+                return Reply(error="the run ended first")
+        return call.reply
+
+    def connect(self) -> int:
+        """Wait until the model is ready, and return how many calls it takes at a time."""
+        if self._replay is None:
+            opener = self._open_once()
+            while opener.is_alive():
+                opener.join(0.1)
+                self._relay()
+            self._relay()
+        return self.recorded(self._slots or 1)
+
+    def recorded(self, value: Value) -> Value:
+        """Pass a JSON value that depends on the clock through the record, for exact replays."""
+        if self._replay is not None:
+            value = self._replay.reading(value)
+        self.transcript.append({"reading": value})
+        return value
+
+    def accept(self) -> None:
+        """Count a reply that gave a valid formula or a new symbol."""
+        self.counts["accepted"] += 1
+
+    def reject(self, reason: str) -> None:
+        self.rejections[reason] += 1
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether this is a replay with no reply left."""
+        return self._replay is not None and self._polls >= self._replay.last_poll
+
+    def require_answers(self) -> None:
+        """Raise if the endpoint has failed and never answered, so that no run hides it."""
+        self._relay()
+        failure = self._endpoint and self._endpoint.last_failure
+        if failure and self.counts["calls"] == self.counts["failures"]:
+            raise LlmError(self._describe(failure))
+
+    def summary(self) -> dict[str, Any]:
+        names = ("calls", "failures", "accepted", "prompt_tokens", "completion_tokens")
+        counts = {name: self.counts[name] for name in names}
+        return counts | {"rejected": dict(self.rejections.most_common()), "model": self.model}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "submitted": self._submitted,
+            "polls": self._polls,
+            "counts": dict(self.counts),
+            "rejections": dict(self.rejections),
+            "transcript": list(self.transcript),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._submitted, self._polls = state["submitted"], state["polls"]
+        self.counts, self.rejections = Counter(state["counts"]), Counter(state["rejections"])
+        self.transcript = list(state["transcript"])
+
+    def close(self) -> None:
+        """Abandon the calls in flight and stop the embedded server."""
+        with self._changed:
+            self._closed = True
+        for _ in range(self._slots):
+            self._waiting.put(None)
+        if self._endpoint is not None:
+            self._endpoint.close()
+        if self._server is not None:
+            self._server.stop()
+
+    def __enter__(self) -> "LlmClient":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open_once(self) -> threading.Thread:
+        if self._opener is None:
+            if self.url == EMBEDDED:
+                self._server = EmbeddedServer(
+                    str(self.model), self._device, self.settings.precision, self._threads
+                )
+            self._opener = self._in_background(self._open)
+        return self._opener
+
+    def _in_background(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                with self._changed:
+                    if not self._closed:
+                        self._fault = error
+                    self._changed.notify_all()
+
+        # Daemons, unlike a pool's threads, do not hold up the exit for a slow reply.
+        thread = threading.Thread(target=guarded, name="srframe-llm", daemon=True)
+        thread.start()
+        return thread
+
+    def _open(self) -> None:
+        url, model, key = self.url, self.model, os.environ.get(KEY_VARIABLE, "").strip()
+        if self._server is not None:
+            url, model, key = self._server.wait(self._notices.put), None, self._server.key
+        self._endpoint = endpoint = Endpoint(url, model, key, self.settings, self._notices.put)
+        endpoint.connect(self._deadline())
+        self.model = endpoint.model
+        with self._changed:
+            if not self._closed:
+                packed = endpoint.server == "srframe"
+                self._slots = self.settings.concurrency or (PACKED_CONCURRENCY if packed else 1)
+        for _ in range(self._slots):
+            self._in_background(lambda: self._serve(endpoint))
+
+    def _serve(self, endpoint: Endpoint) -> None:
+        while (call := self._waiting.get()) is not None and not self._closed:
+            reply = endpoint.complete(call.request, self._seed_of(call), self._deadline())
+            with self._changed:
+                self._arrived[call] = reply
+                self._changed.notify_all()
+
+    def _deadline(self) -> float:
+        # The margin lets the run end first: a call cut short by the time limit did not fail.
+        return time.monotonic() + max(self._seconds_left(), 0.0) + 5.0
+
+    def _seed_of(self, call: Call) -> int:
+        digest = hashlib.sha256(f"{self._seed} {call.number}".encode()).digest()
+        return int.from_bytes(digest[:4]) >> 1
+
+    def _relay(self) -> None:
+        """Pass on, in the caller's thread, what the background threads have to say."""
+        while not self._notices.empty():
+            if (text := self._notices.get()) not in self._told:
+                self._told.add(text)
+                self._notify(text)
+        if isinstance(self._fault, SrframeError):
+            raise self._fault
+        if self._fault is not None:
+            raise LlmError(self._describe(repr(self._fault))) from self._fault
+
+    def _hand_over(self, call: Call, reply: Reply) -> None:
+        call.reply = reply
+        self.transcript.append(call_entry(call.number, self._polls, call.request, reply))
+        self.counts.update(
+            calls=1,
+            failures=int(reply.error is not None),
+            prompt_tokens=reply.prompt_tokens,
+            completion_tokens=reply.completion_tokens,
+        )
+        if self._replay is None:
+            self._failures_in_a_row = self._failures_in_a_row + 1 if reply.error else 0
+
+    def _describe(self, failure: str) -> str:
+        if self._server is not None:
+            return f"The embedded language model failed: {self._server.last_words() or failure}"
+        return f"The language model at {self.url} failed: {failure}"

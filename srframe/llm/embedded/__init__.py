@@ -1,0 +1,1 @@
+"""A real model behind the OpenAI protocol, in a process of its own."""

@@ -1,0 +1,97 @@
+"""Tolerant reading of replies. Formulas go through the whitelist parser; nothing is executed."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+from srframe.expr import Expression, ParseError, parse
+from srframe.llm.messages import Rejected
+
+MAX_TRIES = 24
+
+_THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+_FENCED = re.compile(r"```[\w+-]*\n(.*?)(?:```|\Z)", re.DOTALL)
+_QUOTED = re.compile(r"`([^`\n]+)`|\$([^$\n]+)\$")
+_LEAD_IN = re.compile(r"^(?:.*(?:[=≈]|:\**\s)|\s*(?:return|[-*]|\d+[.)])\s(?=.))")
+_MODULE = re.compile(r"\b(?:np|numpy|math|torch|sp|sympy|scipy\.special)\.(?=\w)")
+_INDEXED_CONSTANT = re.compile(r"\b(?:params|c)\[(\d+)\]")
+_CODE = re.compile(r"__|\b(?:import|lambda|exec|eval|open)\b")
+
+
+def without_thoughts(text: str) -> str:
+    """Remove `<think>` blocks, also those left unclosed or opened by the chat template."""
+    return _THOUGHTS.sub("", text).rpartition("</think>")[2].strip()
+
+
+def read_json(text: str) -> Any:
+    """The first JSON object or array in the text, whatever prose or fences surround it."""
+    if not text.strip():
+        raise Rejected("empty")
+    decoder = json.JSONDecoder()
+    for opening in islice(re.finditer(r"[{\[]", text), MAX_TRIES):
+        try:
+            return decoder.raw_decode(text, opening.start())[0]
+        except (ValueError, RecursionError):
+            continue
+    raise Rejected("no JSON", "The reply holds no JSON object.")
+
+
+def read_formula(text: str, variables: Collection[str], cut_off: bool = False) -> Expression:
+    """The formula that a reply ends on: bare, after `y =`, fenced, in JSON or among prose.
+
+    Of a reply that was `cut_off` at its token cap, the complete terms are kept.
+    """
+    if not text.strip():
+        raise Rejected("empty")
+    refusal = None
+    for passage in islice(_passages(text), MAX_TRIES):
+        try:
+            formula = parse(_complete_terms(passage) if cut_off else passage, variables)
+        except ParseError as error:
+            if refusal is None and error.reason not in ("syntax", "empty"):
+                refusal = Rejected(error.reason, error.detail)
+        else:
+            if formula.variables:
+                return formula
+            refusal = refusal or Rejected("no variable", "The formula uses no input.")
+    if _CODE.search(text):
+        raise Rejected("code", "The reply is a program, not a formula.")
+    raise refusal or Rejected("no formula", "The reply holds no formula in Python syntax.")
+
+
+def _passages(text: str) -> Iterator[str]:
+    """The places where a formula may stand, the likeliest first."""
+    try:
+        fields = read_json(text)
+    except Rejected:
+        fields = None
+    if isinstance(fields, dict):
+        stated = (fields.get(key) for key in ("formula", "equation", "expression"))
+        yield from (_bare(value) for value in stated if isinstance(value, str))
+    for block in [*reversed(_FENCED.findall(text)), text]:
+        lines = [line.partition("#")[0].strip() for line in block.splitlines()]
+        # A formula may run over several lines.
+        yield _bare(" ".join(lines)) if block.count("=") <= 1 else ""
+        lines = [line for line in reversed(lines) if line]
+        for line in sorted(lines, key=lambda line: "=" not in line and "return" not in line):
+            yield from (_bare(code or maths) for code, maths in _QUOTED.findall(line))
+            yield _bare(line)
+
+
+def _bare(line: str) -> str:
+    """A line without what people and models write around a formula."""
+    line = _LEAD_IN.sub("", re.split(r",? where |; ", line, maxsplit=1)[0])
+    line = _INDEXED_CONSTANT.sub(r"c\1", _MODULE.sub("", line))
+    return line.strip(" \t`$*").rstrip(".,;").strip(" \t`$*")
+
+
+def _complete_terms(text: str) -> str:
+    """A cut-off sum without its last term."""
+    depth = end = 0
+    for place, sign in enumerate(text):
+        depth += (sign == "(") - (sign == ")")
+        if sign in "+-" and depth == 0 and re.search(r"[\w)] ?$", text[max(place - 2, 0) : place]):
+            end = place
+    return text[:end] if end else text
