@@ -130,7 +130,9 @@ class Endpoint:
             "top_p": request.top_p,
         }
         try:
-            answer, messages = self._negotiate(body, messages, self._extras(request, seed), deadline)
+            answer, messages = self._negotiate(
+                body, messages, self._extras(request, seed), deadline
+            )
             reply = self._read(answer, time.monotonic() - started)
         except Failure as failure:
             self.last_failure = str(failure)
