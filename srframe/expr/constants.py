@@ -26,3 +26,10 @@ class Constant:
             raise InputError(f"The start of {self.name} lies outside its bounds.")
         if self.scope not in ("shared", "group"):
             raise InputError(f"The scope of {self.name} must be 'shared' or 'group'.")
+
+    @property
+    def first_guess(self) -> float:
+        """The start, or else the middle of finite bounds, or else NaN."""
+        if self.start is not None:
+            return self.start
+        return (self.low + self.high) / 2 if self.high - self.low < math.inf else math.nan

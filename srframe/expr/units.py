@@ -40,7 +40,8 @@ def parse_unit(text: str) -> Any:
         return _registry().parse_units("" if text.strip() in ("1", "-") else text)
     except Exception as error:  # Pint lets its tokenizer's and evaluator's errors through.
         raise InputError(
-            f"Unknown unit {text[:MAX_UNIT_CHARACTERS]!r}. Write units like kg, m/s**2 or mV, and 1 for none."
+            f"Unknown unit {text[:MAX_UNIT_CHARACTERS]!r}. "
+            "Write units like kg, m/s**2 or mV, and 1 for none."
         ) from error
 
 

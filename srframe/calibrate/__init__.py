@@ -1,0 +1,1 @@
+"""Calibrators: they fit constants."""

@@ -1,0 +1,37 @@
+"""The engine and what a plugin needs: the four roles, batches, settings and pipelines."""
+
+from srframe.core.budget import Budget
+from srframe.core.context import Context
+from srframe.core.engine import Engine
+from srframe.core.events import Event, Listener, Notice, Progress
+from srframe.core.fits import Candidate, Fits, Scored
+from srframe.core.parts import ROLES, Calibrator, Memory, Part, Proposer, Scorer
+from srframe.core.pipeline import Pipeline, assemble, build_part
+from srframe.core.settings import RunOptions, Settings
+from srframe.kernels import Batch, Rows
+
+__all__ = [
+    "ROLES",
+    "Batch",
+    "Budget",
+    "Calibrator",
+    "Candidate",
+    "Context",
+    "Engine",
+    "Event",
+    "Fits",
+    "Listener",
+    "Memory",
+    "Notice",
+    "Part",
+    "Pipeline",
+    "Progress",
+    "Proposer",
+    "Rows",
+    "RunOptions",
+    "Scored",
+    "Scorer",
+    "Settings",
+    "assemble",
+    "build_part",
+]

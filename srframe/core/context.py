@@ -1,0 +1,101 @@
+"""What every part of a run shares."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from srframe.core.budget import Budget
+from srframe.core.events import Event, Listener, Notice
+from srframe.core.settings import AnySettings, EngineSettings, RunOptions, section_of
+from srframe.data.problem import Problem
+from srframe.expr import DEFAULT_OPERATORS, OPERATORS, Algebra, Expression, written_out
+from srframe.expr.definitions import definition
+from srframe.expr.template import match
+
+Service = TypeVar("Service")
+
+
+class Context:
+    """The problem, the rows to search on, the one random generator, the budget and the log."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: RunOptions | None = None,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        operators: Iterable[str] = DEFAULT_OPERATORS,
+        default_llm: str = "none",
+        listeners: Iterable[Listener] = (),
+        folder: Path | None = None,
+    ) -> None:
+        self.problem, self.options = problem, options or RunOptions()
+        self.settings = self.options.settings if settings is None else settings
+        self.engine_settings = self.settings_for("engine", EngineSettings)
+        custom = [entry.name for entry in problem.custom_operators]
+        self.operators = tuple(dict.fromkeys([*(problem.operators or operators), *custom]))
+        self.llm = self.options.llm or os.environ.get("SRFRAME_LLM_URL") or default_llm
+        self.listeners, self.folder = list(listeners), folder
+        self.jobs = self.options.threads
+        self.rng = np.random.default_rng(self.options.seed)
+        self.rows = problem.rows.sample(self.engine_settings.search_rows, self.rng)
+        clock = time.process_time if self.engine_settings.clock == "cpu" else time.monotonic
+        self.budget = Budget(self.options.seconds_allowed, self.options.max_candidates, clock)
+        self.parts: dict[str, Any] = {}  # By role. The Proposer is built last.
+        self.notes: dict[str, Any] = {}  # JSON values that parts want in the result.
+        self.services: dict[str, Any] = {}
+        self.service_states: dict[str, Any] = {}
+
+    def settings_for(self, section: str, kind: type[AnySettings]) -> AnySettings:
+        return kind.checked(section_of(self.settings, section), section)
+
+    def service(self, name: str, create: Callable[["Context"], Service]) -> Service:
+        """An object that parts share, such as the LLM client, made on first use.
+
+        The engine calls its `state`, `restore` and `close` methods, where it has them.
+        """
+        if name not in self.services:
+            service = self.services[name] = create(self)
+            if name in self.service_states:
+                service.restore(self.service_states.pop(name))  # type: ignore[attr-defined]
+        return self.services[name]
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def notify(self, text: str) -> None:
+        self.emit(Notice(text))
+
+    @cached_property
+    def allowed(self) -> frozenset[str]:
+        """The operators, and what is written with their signs or stands for a formula in them."""
+        names = set(self.operators) | ({"neg"} if "sub" in self.operators else set())
+        for name in self.operators:
+            names |= definition(OPERATORS[name]).operators
+        return frozenset(
+            names
+            | {name for name, entry in OPERATORS.items() if definition(entry).operators <= names}
+        )
+
+    @cached_property
+    def algebra(self) -> Algebra:
+        return Algebra(self.allowed, self.problem.positive)
+
+    def objection(self, expression: Expression) -> str | None:
+        """Why the run may not return this formula; None if it may."""
+        problem = self.problem
+        searched = (problem.template and match(problem.template, expression)) or [expression]
+        if problem.operators and not all(
+            written_out(part).operators <= self.allowed for part in searched
+        ):
+            return "operator not allowed"
+        return problem.objection(expression)
+
+    def admits(self, expression: Expression) -> bool:
+        return self.objection(expression) is None

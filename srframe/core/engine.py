@@ -1,0 +1,193 @@
+"""The one loop that runs every pipeline."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from srframe.core.compiling import compiling_announced
+from srframe.core.constraints import breaks_limits, into_template, plainest_formula
+from srframe.core.context import Context
+from srframe.core.events import Progress
+from srframe.core.exactness import is_exact
+from srframe.core.fits import Fits, Scored
+from srframe.core.front import Front
+from srframe.core.parts import Calibrator, Memory, Proposer, Scorer
+from srframe.errors import SrframeError
+from srframe.expr import Expression
+from srframe.kernels import EVALUATE_ONLY, Batch, Effort, fit
+
+_NEARLY_EXACT_LOSS = 1e-14
+_SIDE_FRONTS = 8
+
+
+class Engine:
+    def __init__(self, context: Context) -> None:
+        self.context, self.problem, self.budget = context, context.problem, context.budget
+        self.proposer: Proposer = context.parts["proposer"]
+        self.scorer: Scorer = context.parts["scorer"]
+        self.calibrator: Calibrator = context.parts["calibrator"]
+        self.memory: Memory = context.parts["memory"]
+        self.front = Front(context.admits)  # By the loss on `context.rows`.
+        self.by_score = Front(context.admits)
+        # Losses on a Proposer's own choices of rows are only comparable among themselves.
+        self.side_fronts: dict[int, Front] = {}
+        self._guesses = [self.problem.parse(text) for text in context.options.guesses]
+        self._has_begun = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The span that the time limit covers. Parts and services are closed at its end."""
+        with ExitStack() as stack:
+            stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(compiling_announced(self.context.notify, self.budget))
+            stack.callback(self._close)
+            self.budget.resume()
+            stack.callback(self.budget.pause)
+            yield
+
+    def search(self) -> None:
+        """Search until the budget is spent or something stops it. Call it inside `running`."""
+        budget = self.budget
+        if not self._has_begun:
+            self._begin()
+        while budget.lasts():
+            proposed = self.proposer.propose()
+            if proposed is None:
+                budget.stop("finished")
+                break
+            batch = self._as_batch(proposed)
+            if len(batch) > budget.candidates_left:
+                self._evaluate(batch.take(np.arange(int(budget.candidates_left))))
+            elif len(batch):
+                self.proposer.observe(self._evaluate(batch))
+            self.context.emit(
+                Progress(budget.candidates, budget.unique, budget.seconds, self.front.entries)
+            )
+
+    def candidates(self) -> list[Expression]:
+        """Every formula on any front."""
+        fronts = (self.front, *self.side_fronts.values())
+        return list(dict.fromkeys(entry.expression for front in fronts for entry in front.entries))
+
+    def state(self) -> dict[str, Any]:
+        context, budget = self.context, self.budget
+        services = {name: s.state() for name, s in context.services.items() if hasattr(s, "state")}
+        return {
+            "spent": [budget.candidates, budget.unique, budget.seconds],
+            "rng": context.rng.bit_generator.state,
+            "front": self.front.state(),
+            "by_score": self.by_score.state(),
+            "side_fronts": [[key, front.state()] for key, front in self.side_fronts.items()],
+            "parts": {role: part.state() for role, part in context.parts.items()},
+            "services": context.service_states | services,
+            "notes": context.notes,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from `state`. The budget's limits count from the start of the first run."""
+        context, budget = self.context, self.budget
+        budget.candidates, budget.unique, budget.earlier_seconds = state["spent"]
+        self.front.restore(state["front"])
+        self.by_score.restore(state["by_score"])
+        for key, entries in state["side_fronts"]:
+            self._side_front(key).restore(entries)
+        context.notes.update(state["notes"])
+        for name, saved in state["services"].items():
+            if name in context.services:
+                context.services[name].restore(saved)
+            else:
+                context.service_states[name] = saved
+        for role, part in context.parts.items():
+            part.restore(state["parts"][role])
+        context.rng.bit_generator.state = state["rng"]
+        self._has_begun = bool(self.front.entries)
+
+    def _evaluate(self, batch: Batch) -> Scored:
+        fresh = self.memory.unseen(batch)
+        if len(fresh):
+            fits = self._checked(self.calibrator.calibrate(fresh), fresh)
+            scores = np.asarray(self.scorer.score(fits), np.float64)
+            if scores.shape != fits.losses.shape:
+                raise SrframeError(f"{type(self.scorer).__name__} must give one score a fit.")
+            scores = np.where(np.isnan(scores), -np.inf, scores)
+            self.memory.record(fits, scores)
+            self._offer(fits, scores)
+        self.budget.candidates += len(batch)
+        self.budget.unique += len(fresh)
+        return self.memory.recall(batch)
+
+    def _begin(self) -> None:
+        """Put a plain formula on the front, so that there is always an answer, then the guesses."""
+        plain = self.problem.batch([plainest_formula(self.problem)], self.context.rows)
+        self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
+        if self._guesses:
+            # A guess's constants are worth many starts, whatever the Calibrator makes of them.
+            guesses = self._as_batch(self._guesses)
+            self.proposer.seed(self._evaluate(fit(guesses, Effort(starts=32))[0]))
+        self._has_begun = True
+
+    def _as_batch(self, proposed: Any) -> Batch:
+        batch = (
+            proposed if isinstance(proposed, Batch) else Batch.of(proposed, self.problem.symbols)
+        )
+        batch = batch.on(batch.rows or self.context.rows)
+        if self.problem.template is None or self.proposer.handles_constraints:
+            return batch
+        return into_template(
+            batch, self.problem.template, self.front.entries, self.budget.candidates
+        )
+
+    def _checked(self, fits: Fits, fresh: Batch) -> Fits:
+        if not len(fits) == len(fits.batch) == len(fresh):
+            raise SrframeError(f"{type(self.calibrator).__name__} must give one fit an expression.")
+        is_invalid = np.isnan(fits.losses)
+        if not self.proposer.handles_constraints:
+            is_invalid |= breaks_limits(fits.batch, self.problem)
+        return Fits(
+            fits.batch.on(fresh.rows), np.where(is_invalid, np.inf, fits.losses), fresh.keys
+        )
+
+    def _offer(self, fits: Fits, scores: np.ndarray | None) -> None:
+        rows = self.context.rows
+        if fits.batch.rows is rows:
+            improved = self.front.offer(fits.batch, fits.losses)
+            if scores is not None:
+                self.by_score.offer(fits.batch, np.where(fits.losses < np.inf, -scores, np.inf))
+        else:
+            improved = self._side_front(fits.batch.rows.key).offer(fits.batch, fits.losses)
+            if improved:
+                self.front.offer(*fit(fits.batch.take(improved).on(rows), EVALUATE_ONLY))
+        if nearly := [item for item in improved if fits.losses[item] < _NEARLY_EXACT_LOSS]:
+            self._check_exact(fits.batch.take(nearly))
+
+    def _check_exact(self, batch: Batch) -> None:
+        problem, rows = self.problem, self.context.rows
+        polished = self.calibrator.polish(self.calibrator.polish(batch).batch.on(rows))
+        self.front.offer(polished.batch, polished.losses)
+        if self.context.engine_settings.stop_when_exact and any(
+            is_exact(formula, problem.names, rows)
+            and is_exact(formula, problem.names, problem.rows)
+            for formula in polished.batch
+        ):
+            self.budget.stop("exact")
+
+    def _side_front(self, key: int) -> Front:
+        self.side_fronts[key] = self.side_fronts.pop(key, None) or Front(self.context.admits)
+        if len(self.side_fronts) > _SIDE_FRONTS:
+            del self.side_fronts[next(iter(self.side_fronts))]
+        return self.side_fronts[key]
+
+    def _close(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self._close_services)
+            for part in self.context.parts.values():
+                stack.callback(part.close)
+
+    def _close_services(self) -> None:
+        with ExitStack() as stack:
+            for service in self.context.services.values():
+                if hasattr(service, "close"):
+                    stack.callback(service.close)

@@ -1,0 +1,28 @@
+"""When a fit counts as exact."""
+
+import numpy as np
+
+from srframe.expr import Expression, evaluate
+from srframe.kernels import Rows
+from srframe.kernels.rows import typical_size
+
+# Stacked corrections imitate a function to about 1e-8, so the bar is far below that.
+EXACT_ERROR = 1e-12
+
+
+def relative_error(expression: Expression, names: tuple[str, ...], rows: Rows) -> float:
+    """The RMS of each row's error over its own size, with small targets taken as typical."""
+    predictions = evaluate(expression, dict(zip(names, rows.X.T, strict=True)), rows.groups)
+    with np.errstate(all="ignore"):
+        errors = (predictions - rows.y) / (np.abs(rows.y) + typical_size(rows.y))
+        return float(
+            np.nan_to_num(np.sqrt(np.average(errors**2, weights=rows.weights > 0)), nan=np.inf)
+        )
+
+
+def is_exact(expression: Expression, names: tuple[str, ...], rows: Rows) -> bool:
+    """Whether the error is rounding alone, and too few constants are free to force that."""
+    if relative_error(expression, names, rows) > EXACT_ERROR:
+        return False
+    freedom = sum(np.size(leaf.value) for leaf in expression.constants)
+    return not expression.variables or len(np.unique(rows.y[:4096])) >= 1.5 * freedom + 1

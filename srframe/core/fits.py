@@ -1,0 +1,66 @@
+"""What passes between the parts: fitted batches, with and without scores."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srframe.expr import Expression
+from srframe.kernels import EVALUATE_ONLY, Batch, fit
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """Expressions with their constants filled in, and their losses on `batch.rows`.
+
+    A loss is 1 for the best constant, 0 for a perfect fit and infinite for an invalid formula.
+    `keys` are those of the expressions as they were proposed; the engine sets them.
+    """
+
+    batch: Batch
+    losses: np.ndarray
+    keys: np.ndarray = None  # type: ignore[assignment]
+
+    @classmethod
+    def measure(cls, fitted: Iterable[Expression], proposed: Batch) -> "Fits":
+        """Work out the losses of expressions that were fitted in some other way."""
+        return cls(*fit(Batch.of(fitted, proposed.symbols).on(proposed.rows), EVALUATE_ONLY))
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    def __iter__(self) -> Iterator[tuple[Expression, float]]:
+        return zip(self.batch, self.losses.tolist(), strict=True)
+
+
+class Candidate(NamedTuple):
+    expression: Expression
+    loss: float
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Fits with their scores, in the order proposed. Higher scores are better."""
+
+    batch: Batch
+    losses: np.ndarray
+    scores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    def __getitem__(self, item: int) -> Candidate:
+        return Candidate(self.batch[item], float(self.losses[item]), float(self.scores[item]))
+
+    def __iter__(self) -> Iterator[Candidate]:
+        return map(self.__getitem__, range(len(self)))
+
+    def take(self, items: Any) -> "Scored":
+        return Scored(self.batch.take(items), self.losses[items], self.scores[items])
+
+    def best(self, count: int = 1) -> list[Candidate]:
+        """The valid candidates with the highest scores."""
+        order = np.argsort(-self.scores, kind="stable")
+        return [self[item] for item in order[np.isfinite(self.losses[order])][:count]]

@@ -1,0 +1,60 @@
+"""The Pareto front of size against loss."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srframe.expr import Expression, from_data, to_data
+from srframe.kernels import Batch
+
+_REFUSALS_PER_OFFER = 64  # Bounds the work when most good candidates break a constraint.
+
+
+class Entry(NamedTuple):
+    expression: Expression
+    size: int
+    loss: float
+
+
+class Front:
+    """Admitted expressions, each with a lower loss than every smaller one."""
+
+    def __init__(self, admits: Callable[[Expression], bool]) -> None:
+        self.entries: tuple[Entry, ...] = ()
+        self._admits = admits
+        self._set([])
+
+    def offer(self, batch: Batch, losses: np.ndarray) -> list[int]:
+        """Take in what improves the front, and return those items of the batch."""
+        hopeful = np.flatnonzero(
+            losses < self._bars[np.searchsorted(self._sizes, batch.sizes, "right")]
+        )
+        taken: list[int] = []
+        refusals, smallest = 0, np.inf
+        for item in hopeful[np.lexsort((batch.sizes[hopeful], losses[hopeful]))].tolist():
+            if batch.sizes[item] >= smallest:
+                continue
+            expression = batch[item]
+            if self._admits(expression):
+                smallest = int(batch.sizes[item])
+                self._set([*self.entries, Entry(expression, smallest, float(losses[item]))])
+                taken.append(item)
+            elif (refusals := refusals + 1) == _REFUSALS_PER_OFFER:
+                break
+        return taken
+
+    def state(self) -> list[Any]:
+        return [[to_data(entry.expression), entry.size, entry.loss] for entry in self.entries]
+
+    def restore(self, state: list[Any]) -> None:
+        self._set([Entry(from_data(tree), size, loss) for tree, size, loss in state])
+
+    def _set(self, entries: list[Entry]) -> None:
+        kept: list[Entry] = []
+        for entry in sorted(entries, key=lambda entry: (entry.size, entry.loss)):
+            if not kept or entry.loss < kept[-1].loss:
+                kept.append(entry)
+        self.entries = tuple(kept)
+        self._sizes = np.array([entry.size for entry in kept], np.int64)
+        self._bars = np.array([np.inf, *(entry.loss for entry in kept)])

@@ -1,0 +1,100 @@
+"""The four roles. A part is a subclass of one of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from srframe.core import settings as base
+from srframe.core.context import Context
+from srframe.core.fits import Fits, Scored
+from srframe.expr import Expression
+from srframe.kernels import CONVERGE, Batch, fit
+
+
+class Part(ABC):  # noqa: B024 - The roles add the abstract methods.
+    """Declare settings in a nested `Settings` class, and build what you need in `setup`."""
+
+    class Settings(base.Settings):
+        pass
+
+    def __init__(self, context: Context, settings: base.Settings | None = None) -> None:
+        self.context, self.problem, self.rng = context, context.problem, context.rng
+        self.settings: Any = self.Settings() if settings is None else settings
+        self.setup()
+
+    def setup(self) -> None:  # noqa: B027
+        """Called once, before the search."""
+
+    def state(self) -> dict[str, Any]:
+        """What a resumed run needs: JSON values and NumPy arrays, in dicts and lists."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Take up what `state` returned. Called after `setup`."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called once when the search ends, for whatever reason."""
+
+
+class Proposer(Part):
+    """Suggests formulas and learns from their scores."""
+
+    # If False, the engine puts proposals into the problem's template, and counts those that lack
+    # a required variable or are too large as invalid.
+    handles_constraints: ClassVar[bool] = False
+
+    @abstractmethod
+    def propose(self) -> Batch | Sequence[Expression] | None:
+        """The next batch: empty while it waits for something, and None when it has no more."""
+
+    def observe(self, results: Scored) -> None:
+        """The results for the last batch, in its order. Skipped if the budget cut that batch."""
+
+    def seed(self, results: Scored) -> None:
+        """The results for the user's guesses, before the first `propose`."""
+
+
+class Calibrator(Part):
+    """Fits constants."""
+
+    @abstractmethod
+    def calibrate(self, batch: Batch) -> Fits:
+        """Fit each expression on `batch.rows`, keeping their order."""
+
+    def polish(self, batch: Batch) -> Fits:
+        """Converge fits that are nearly done. Override it to minimise another objective."""
+        return Fits(*fit(batch, CONVERGE, jobs=self.context.jobs))
+
+
+class Scorer(Part):
+    """Turns fits into the numbers that steer the Proposer."""
+
+    @abstractmethod
+    def score(self, fits: Fits) -> np.ndarray | Sequence[float]:
+        """One score a fit. Higher is better; an invalid fit must not get more than a valid one."""
+
+
+class Memory(Part):
+    """Remembers results by `Batch.keys`, so that nothing is fitted twice."""
+
+    @abstractmethod
+    def unseen(self, batch: Batch) -> Batch:
+        """The expressions that have no result yet, each once."""
+
+    @abstractmethod
+    def record(self, fits: Fits, scores: np.ndarray) -> None:
+        """Keep the results for what `unseen` returned, under `fits.keys`."""
+
+    @abstractmethod
+    def recall(self, batch: Batch) -> Scored:
+        """A result for each expression of the batch last given to `unseen`."""
+
+
+ROLES: dict[str, type[Part]] = {
+    "memory": Memory,
+    "calibrator": Calibrator,
+    "scorer": Scorer,
+    "proposer": Proposer,
+}

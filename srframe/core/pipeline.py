@@ -1,0 +1,104 @@
+"""A pipeline names four parts and their settings."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from srframe.core import registry
+from srframe.core.compiling import compiling_announced
+from srframe.core.context import Context
+from srframe.core.events import Listener
+from srframe.core.parts import ROLES, Part
+from srframe.core.settings import RunOptions, section_of
+from srframe.data.problem import Problem
+from srframe.errors import InputError
+from srframe.expr import DEFAULT_OPERATORS
+
+SECTIONS = (*ROLES, "engine", "finish", "llm", "knowledge")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Each part is a class, a plugin's name or "module:Class".
+
+    `settings` and each preset have dotted keys like `RunOptions.settings`, and may swap parts.
+    """
+
+    proposer: str | type[Part]
+    scorer: str | type[Part] = "description-length"
+    calibrator: str | type[Part] = "least-squares"
+    memory: str | type[Part] = "cache"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    operators: tuple[str, ...] = DEFAULT_OPERATORS
+    llm: str = "none"  # What `--llm` defaults to.
+    description: str = ""
+
+    def settings_under(self, options: RunOptions) -> dict[str, Any]:
+        """The parts and settings in force: the pipeline's, then the preset's, then the user's."""
+        if options.preset and options.preset not in self.presets:
+            known = ", ".join(self.presets) or "none"
+            raise InputError(
+                f"{options.pipeline} has no preset {options.preset!r}. It has: {known}."
+            )
+        merged = {role: getattr(self, role) for role in ROLES} | dict(self.settings)
+        for layer in (self.presets.get(options.preset or "", {}), options.settings):
+            # A swapped part does not inherit the settings of the one that it replaces.
+            swapped = [role for role in ROLES if layer.get(role, merged[role]) != merged[role]]
+            merged = {
+                key: value for key, value in merged.items() if key.partition(".")[0] not in swapped
+            } | dict(layer)
+        for key in merged:
+            section, dot, _ = key.partition(".")
+            if section not in (SECTIONS if dot else ROLES):
+                raise InputError(
+                    f"Unknown setting {key!r}. Write SECTION.NAME, with one of: {', '.join(SECTIONS)}."
+                )
+        return merged
+
+
+def load_pipeline(options: RunOptions) -> Pipeline:
+    pipeline = registry.load("pipeline", options.pipeline, options.module_paths)
+    if not isinstance(pipeline, Pipeline):
+        raise registry.PluginError(f"The pipeline {options.pipeline!r} is not a Pipeline.")
+    return pipeline
+
+
+def assemble(
+    problem: Problem,
+    options: RunOptions,
+    listeners: Iterable[Listener] = (),
+    folder: Path | None = None,
+    pipeline: Pipeline | None = None,
+) -> Context:
+    """A context with its four parts built, ready for an `Engine`."""
+    registry.load_operators()
+    pipeline = pipeline or load_pipeline(options)
+    settings = pipeline.settings_under(options)
+    context = Context(
+        problem,
+        options,
+        settings=settings,
+        operators=pipeline.operators,
+        default_llm=pipeline.llm,
+        listeners=listeners,
+        folder=folder,
+    )
+    with compiling_announced(context.notify):
+        for role in ROLES:
+            context.parts[role] = build_part(
+                context, role, settings[role], section_of(settings, role)
+            )
+    return context
+
+
+def build_part(context: Context, role: str, choice: Any, values: Mapping[str, Any]) -> Any:
+    kind = (
+        registry.load(role, choice, context.options.module_paths)
+        if isinstance(choice, str)
+        else choice
+    )
+    if not (isinstance(kind, type) and issubclass(kind, ROLES[role])):
+        raise registry.PluginError(f"The {role} {choice!r} is not a {ROLES[role].__name__}.")
+    return kind(context, kind.Settings.checked(values, role))

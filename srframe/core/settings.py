@@ -1,0 +1,121 @@
+"""Typed settings, and the options of a run."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from srframe.errors import InputError
+
+DEFAULT_TIME_LIMIT = 60.0
+
+
+class Settings(BaseModel):
+    """The base of every group of settings: frozen, and refusing unknown names."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], section: str = "") -> Self:
+        """Validate `values`, with an error that names the setting at fault."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = ".".join(filter(None, [section, *map(str, fault["loc"])]))
+            if fault["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields) or "none"
+                raise InputError(f"Unknown setting {name}. Known here: {known}.") from None
+            raise InputError(f"Bad value for {name}: {fault['msg']}.") from None
+
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+class EngineSettings(Settings):
+    search_rows: int = Field(512, ge=8, description="Most rows that a candidate is fitted on.")
+    stop_when_exact: bool = Field(True, description="End the search at the first exact fit.")
+    clock: Literal["wall", "cpu"] = Field("wall", description="What the time limit counts.")
+
+
+class RunOptions(Settings):
+    """Everything about a run but its problem.
+
+    `settings` has dotted keys: "proposer.batch_size", "llm.concurrency". A role alone, such as
+    "scorer", names the part to use for it, as a plugin or as "module:Class".
+    """
+
+    pipeline: str = "auto"
+    preset: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    time_limit: float | None = Field(None, gt=0)  # 60 s, unless only candidates are limited.
+    max_candidates: int | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0)
+    jobs: int | None = Field(None, gt=0)
+    device: Literal["cpu", "cuda"] = "cpu"
+    scheduler: str | None = None
+    llm: str | None = None
+    model: str | None = None
+    knowledge: str | None = None
+    learn: str | None = None
+    guesses: tuple[str, ...] = ()
+    module_paths: tuple[str, ...] = ()  # Folders in which "module:Class" is also looked for.
+
+    @property
+    def seconds_allowed(self) -> float | None:
+        return self.time_limit or (None if self.max_candidates else DEFAULT_TIME_LIMIT)
+
+    @property
+    def threads(self) -> int:
+        usable = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
+        return self.jobs or usable or 1
+
+    @classmethod
+    def from_config(cls, path: Path | None, **given: Any) -> "RunOptions":
+        """Options from a TOML file, overridden by those of `given` that are not None.
+
+        Its top level holds options and part names; each table holds one section's settings.
+        """
+        try:
+            config = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read the config file {path}: {error}") from error
+        given = {name: value for name, value in given.items() if value is not None}
+        options = {
+            name: config.pop(name)
+            for name in cls.model_fields
+            if not isinstance(config.get(name, {}), dict)
+        }
+        options["settings"] = {**_flatten(config), **_flatten(given.pop("settings", {}))}
+        options.setdefault("module_paths", [str(path.resolve().parent)] if path else [])
+        return cls.checked({**options, **given})
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Dotted keys for nested tables. A table's `use` names the part for that role."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            flat |= _flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}".removesuffix(".use")] = value
+    return flat
+
+
+def section_of(settings: Mapping[str, Any], section: str) -> dict[str, Any]:
+    """The settings under one prefix, as nested tables."""
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        first, *path = key.split(".")
+        if first == section and path:
+            table = nested
+            for name in path[:-1]:
+                if not isinstance(table := table.setdefault(name, {}), dict):
+                    raise InputError(f"The setting {key} clashes with another. Give one of them.")
+            table[path[-1]] = value
+    return nested

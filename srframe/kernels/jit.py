@@ -1,0 +1,60 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from platformdirs import user_cache_path
+
+from srframe.expr import definitions, operators
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_PRIVATE: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    with cached_beside(function):
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It cannot allocate, so calls cost little."""
+    return numba.njit(**_PRIVATE)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Like `inner`, for small functions that must be part of their caller's loop."""
+    return numba.njit(forceinline=True, **_PRIVATE)(function)
+
+
+@contextmanager
+def cached_beside(function: Callable[..., Any]) -> Iterator[None]:
+    """Point Numba's cache at a folder named after all the source that a kernel may include.
+
+    Numba itself only notices changes to the one file that defines the kernel.
+    """
+    chosen = numba.config.CACHE_DIR
+    root = Path(chosen) if chosen else user_cache_path("srframe")
+    numba.config.CACHE_DIR = str(
+        root / f"kernels-{_digest(Path(inspect.getfile(function)).parent)}"
+    )
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = chosen
+
+
+@cache
+def _digest(folder: Path) -> str:
+    paths = {*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")}
+    sources = [
+        text for path in sorted(paths) if b"kernels.jit import" in (text := path.read_bytes())
+    ]
+    sources += [Path(inspect.getfile(module)).read_bytes() for module in (operators, definitions)]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]

@@ -1,0 +1,101 @@
+"""The flat form of expressions: postfix arrays of nodes, and tables by operator code."""
+
+import numpy as np
+
+from srframe.expr.operators import BUILT_IN, OPERATORS
+from srframe.kernels.jit import inlined, kernel
+
+# `index` is a variable's column, or a constant's slot: the declared constants come first, then
+# other names, and ANONYMOUS shares with nothing. `value` is NaN while a constant has no start.
+# `pinned` marks the nodes of a template.
+NODE = np.dtype(
+    [("code", np.int16), ("pinned", np.int16), ("index", np.int32), ("value", np.float64)],
+    align=True,
+)
+ANONYMOUS = -1
+LEAF_NAMES = ("number", "constant", "variable")
+NUMBER, CONSTANT, VARIABLE = range(len(LEAF_NAMES))
+FIRST_OPERATOR = len(LEAF_NAMES)
+FIRST_CUSTOM = FIRST_OPERATOR + len(BUILT_IN)
+
+
+def code_names() -> list[str]:
+    """The name of each code. Registered operators follow the built-in ones."""
+    return [*LEAF_NAMES, *OPERATORS]
+
+
+def code_of(name: str) -> int:
+    return code_names().index(name)
+
+
+def arities() -> np.ndarray:
+    """The number of arguments of each code."""
+    return np.array([0] * FIRST_OPERATOR + [entry.arity for entry in OPERATORS.values()])
+
+
+ADD, SUB, MUL, DIV, POW, NEG = map(code_of, ("add", "sub", "mul", "div", "pow", "neg"))
+
+
+@inlined
+def mix(word: np.uint64) -> np.uint64:
+    """The SplitMix64 step: a well-spread hash, and a generator when fed its own output."""
+    word += np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@inlined
+def draw(state: np.ndarray) -> float:
+    """A uniform number in [0, 1) from the generator whose state is `state[0]`, a uint64."""
+    state[0] = mix(state[0])
+    return (state[0] >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def form_keys(
+    nodes: np.ndarray, offsets: np.ndarray, arity: np.ndarray, longest: int, salt: int
+) -> np.ndarray:
+    """A hash of each expression that ignores the order and grouping of sums and products.
+
+    A constant's start counts to within a few tenths, as another start may end in another fit.
+    """
+    keys = np.empty(len(offsets) - 1, np.uint64)
+    # For each subtree on the stack: its hash, and for a sum or product the chain that it is part
+    # of (ADD or MUL) and the summed hashes of its direct and inverted operands.
+    stack = np.empty((longest + 1, 4), np.uint64)
+    bits = np.empty(1, np.float64)
+    word = bits.view(np.uint64)
+    for item in range(len(keys)):
+        top = -1
+        for place in range(offsets[item], offsets[item + 1]):
+            node = nodes[place]
+            code, count = node.code, arity[node.code]
+            top += 1 - count
+            chain = np.uint64(ADD if code in (ADD, SUB) else MUL if code in (MUL, DIV) else 0)
+            key, direct, inverted = mix(np.uint64(code)), np.uint64(0), np.uint64(0)
+            if chain:
+                for side in range(2):
+                    operand = stack[top + side]
+                    same, other = operand[2], operand[3]
+                    if operand[1] != chain:
+                        same, other = operand[0], np.uint64(0)
+                    if side == 1 and code in (SUB, DIV):
+                        same, other = other, same
+                    direct, inverted = direct + same, inverted + other
+                key = mix(mix(direct + chain) ^ inverted)
+            elif count:
+                for side in range(count):
+                    key = mix(key ^ stack[top + side, 0])
+            else:
+                bits[0] = node.value if code != VARIABLE and node.value == node.value else np.inf
+                coarseness = np.uint64(50 if code == CONSTANT else 0)
+                key = mix(mix(key + np.uint64(node.index + 1)) ^ (word[0] >> coarseness))
+            stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = (
+                key,
+                chain,
+                direct,
+                inverted,
+            )
+        keys[item] = mix(stack[0, 0] ^ np.uint64(salt))
+    return keys

@@ -1,0 +1,1 @@
+"""Memories: they keep results, so that nothing is fitted twice."""

@@ -1,0 +1,1 @@
+"""The default pipeline: cheap stages, then guided growth."""

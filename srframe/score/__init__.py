@@ -1,0 +1,1 @@
+"""Scorers: they turn fits into the numbers that steer a Proposer."""

@@ -1,0 +1,1 @@
+"""Steps that any pipeline may use."""
