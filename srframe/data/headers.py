@@ -4,9 +4,10 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from functools import cache
 
 from srframe.errors import InputError
+from srframe.expr import is_reserved
+from srframe.expr.units import parse_unit
 
 _BRACKETED = re.compile(
     r"(?P<name>.*?\S)(?P<gap>[\s_]*)(?:\[(?P<square>[^\[\]]*)\]|\((?P<round>.*)\))"
@@ -18,17 +19,10 @@ _FUNCTIONS = re.compile(
 _NO_UNIT = frozenset({"", "-", "–", "1"})
 
 
-@cache
-def _registry():  # type: ignore[no-untyped-def]
-    import pint
-
-    return pint.UnitRegistry()
-
-
 def is_unit(text: str) -> bool:
     try:
-        _registry().parse_units(text)
-    except Exception:
+        parse_unit(text)
+    except InputError:
         return False
     return True
 
@@ -54,7 +48,7 @@ def symbols_for(headers: Sequence[str], reserved: Collection[str] = ()) -> list[
     """A distinct identifier for each header. A header that is a free identifier keeps it."""
 
     def is_free(name: str) -> bool:
-        return not (keyword.iskeyword(name) or name in reserved or re.fullmatch(r"c\d+", name))
+        return not (keyword.iskeyword(name) or is_reserved(name) or name in reserved)
 
     stems = [_identifier(split_header(header)[0]) for header in headers]
     taken = {stem for stem, header in zip(stems, headers, strict=True) if stem == header}

@@ -1,0 +1,167 @@
+"""A formula as source code that needs no srframe. Column names appear only as quoted text."""
+
+import json
+from collections.abc import Callable, Collection
+
+from srframe.data.headers import split_header, symbols_for
+from srframe.errors import InputError
+from srframe.expr import OPERATORS, Dialect, Expression, evaluate, number, to_infix, variable
+from srframe.expr.operators import BUILT_IN
+from srframe.expr.printing import every_digit, latex_name
+from srframe.runs.formula import Formula
+
+_NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
+_IN_SCIPY = ("gamma", "erf")
+_C_NAMES = {"abs": "fabs", "gamma": "tgamma"}
+_TORCH_GAMMA = """
+def gamma(x):
+    sign = torch.where(x > 0, 1.0, torch.sign(torch.sin(torch.pi * x)))
+    return sign * torch.exp(torch.lgamma(x))
+
+"""
+
+
+def export(formula: Formula, language: str, digits: int | None = None) -> str:
+    """`digits` rounds LaTeX. Code always keeps every digit."""
+    if language == "latex":
+        return _latex(formula, digits)
+    if language not in _WRITERS:
+        raise InputError(f"Unknown format {language!r}. Choose from latex, {', '.join(_WRITERS)}.")
+    opaque = formula.explicit.operators - {entry.name for entry in BUILT_IN}
+    if opaque and not (language == "sympy" and all(OPERATORS[op].sympy for op in opaque)):
+        raise InputError(
+            f"The operator {min(opaque)!r} is a Python function, which cannot be written as "
+            f"{language} source. Define it by a formula instead."
+        )
+    return _WRITERS[language](formula)
+
+
+def _python(formula: Formula) -> str:
+    names = _python_names(formula, {"np", "scipy", "group", "GROUPS", *formula.group_constants})
+    arguments = ", ".join(names.values())
+
+    def function(op: str) -> str:
+        return f"scipy.special.{op}" if op in _IN_SCIPY else f"np.{_NUMPY_NAMES.get(op, op)}"
+
+    code = to_infix(formula.explicit, Dialect(function=function, names=names))
+    if not formula.explicit.variables and names:
+        code += f" + np.zeros_like({next(iter(names.values()))})"
+    lines = ["import numpy as np"]
+    lines += ["import scipy.special"] * bool(formula.explicit.operators.intersection(_IN_SCIPY))
+    lines += ["", *_legend(formula, names, "#")]
+    body = [f"{name} = np.asarray({name}, dtype=np.float64)" for name in names.values()]
+    if formula.group_constants:
+        arguments += ", group"
+        positions = {label: place for place, label in enumerate(formula.group_labels)}
+        lines.append(f"GROUPS = {positions!r}")
+        body.append("group = np.vectorize(GROUPS.__getitem__)(np.asarray(group).astype(str))")
+        body += [f"{name} = np.array({values})[group]" for name, values in _per_group(formula)]
+    lines += ["", "", f"def predict({arguments}):"]
+    return "\n".join(lines + [f"    {line}" for line in (*body, f"return {code}")])
+
+
+def _sympy(formula: Formula) -> str:
+    names = _python_names(formula, {"sp", "distribute", "expression", *formula.group_constants})
+
+    def exact(value: float) -> str:
+        is_plain = (2 * value).is_integer() and abs(value) < 1e6
+        return f"sp.Rational({every_digit(value)})" if is_plain else f'sp.Float("{value!r}", 17)'
+
+    code = to_infix(
+        formula.explicit, Dialect(exact, lambda op: f"sp.{OPERATORS[op].sympy or op}", names)
+    )
+    symbols = {**names, **{name: name for name in formula.group_constants}}
+    lines = ["import sympy as sp", "from sympy.core.parameters import distribute", ""]
+    lines += _legend(formula, names, "#")
+    lines += [f"{name} = sp.Symbol({symbol!r})" for symbol, name in symbols.items()]
+    lines += ["with distribute(False):", f"    expression = {code}"]
+    if formula.group_constants:
+        lines.append(f"group_constants = {formula.group_constants!r}")
+    return "\n".join(lines)
+
+
+def _c(formula: Formula) -> str:
+    # An array, because any column's name may be a keyword or a macro in C.
+    names = {symbol: f"x[{place}]" for place, symbol in enumerate(formula.symbols)}
+    lines = ["#include <math.h>", "", *_legend(formula, names, "//")]
+    arguments, body = "const double x[]", []
+    if formula.group_constants:
+        arguments += ", int group"
+        lines += [f"// group {i}: {json.dumps(g)}" for i, g in enumerate(formula.group_labels)]
+    for place, (name, values) in enumerate(_per_group(formula)):
+        names[name] = f"c{place}[group]"
+        body.append(f"static const double c{place}[] = {{{', '.join(map(repr, values))}}};")
+    if not formula.explicit.variables:
+        body.append("(void)x;")
+    dialect = Dialect(repr, lambda op: _C_NAMES.get(op, op), names, power_is_call=True)
+    code = to_infix(formula.explicit, dialect)
+    lines += [f"double predict({arguments})", "{"]
+    return "\n".join(lines + [f"    {line}" for line in (*body, f"return {code};")] + ["}"])
+
+
+def _torch(formula: Formula) -> str:
+    names = {symbol: f"X[..., {place}]" for place, symbol in enumerate(formula.symbols)}
+    lines = ["import torch", "", *_legend(formula, names, "#")]
+    if formula.group_constants:
+        lines.append(f"GROUPS = {list(formula.group_labels)!r}  # `group` holds positions in this.")
+    values: dict[object, object] = {}
+
+    def as_tensor(node: Expression) -> Expression:
+        if node.args and all(arg.op == "number" for arg in node.args):
+            return number(float(evaluate(node, {})))  # torch's functions take no plain numbers.
+        if node.op != "constant":
+            return node
+        key = node.name or len(values)
+        values[key] = list(node.value) if isinstance(node.value, tuple) else node.value
+        index = "[group]" if isinstance(node.value, tuple) else ""
+        return variable(f"self.constants[{list(values).index(key)}]{index}")
+
+    expression = formula.explicit.transform(as_tensor)
+    code = to_infix(
+        expression, Dialect(function=lambda op: op if op == "gamma" else f"torch.{op}", names=names)
+    )
+    if not formula.explicit.variables:
+        code += " + X.new_zeros(X.shape[:-1])"
+    helper = _TORCH_GAMMA if "gamma" in expression.operators else ""
+    return "\n".join(lines) + (
+        f"\n\n{helper}\n"
+        "class Formula(torch.nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        f"        values = {list(values.values())}\n"
+        "        self.constants = torch.nn.ParameterList(\n"
+        "            torch.tensor(value, dtype=torch.float64) for value in values\n"
+        "        )\n\n"
+        f"    def forward(self, X{', group' if formula.group_constants else ''}):\n"
+        "        X = X.to(torch.float64)\n"
+        f"        return {code}"
+    )
+
+
+def _latex(formula: Formula, digits: int | None) -> str:
+    lines = [f"{latex_name(split_header(formula.target)[0])} = {formula.latex(digits)}"]
+    lines += [f"% {name}: {json.dumps(values)}" for name, values in formula.group_constants.items()]
+    return "\n".join(lines)
+
+
+def _python_names(formula: Formula, taken: Collection[str]) -> dict[str, str]:
+    reserved = {*taken, "__debug__"}
+    return dict(zip(formula.symbols, symbols_for(list(formula.symbols), reserved), strict=True))
+
+
+def _legend(formula: Formula, names: dict[str, str], mark: str) -> list[str]:
+    quote = repr if mark == "#" else json.dumps
+    lines = [f"{mark} Predicts {quote(formula.target)} from:"]
+    return lines + [f"{mark}   {names[s]}: {quote(c)}" for s, c in formula.symbols.items()]
+
+
+def _per_group(formula: Formula) -> list[tuple[str, list[float]]]:
+    return [(name, list(values.values())) for name, values in formula.group_constants.items()]
+
+
+_WRITERS: dict[str, Callable[[Formula], str]] = {
+    "python": _python,
+    "sympy": _sympy,
+    "c": _c,
+    "torch": _torch,
+}

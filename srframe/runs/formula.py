@@ -1,0 +1,99 @@
+"""A fitted formula together with the columns that it reads."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from srframe.data.headers import split_header
+from srframe.data.table import list_some
+from srframe.errors import InputError
+from srframe.expr import (
+    Expression,
+    evaluate,
+    name_constants,
+    to_display,
+    to_latex,
+    to_sympy,
+    written_out,
+)
+
+_BLOCK_ROWS = 16_384  # Intermediate values of this many rows stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Formula:
+    expression: Expression
+    target: str
+    symbols: Mapping[str, str]
+    """Each input's name in the expression, and its column."""
+    group: str | None = None
+    group_labels: tuple[str, ...] = ()
+
+    @cached_property
+    def explicit(self) -> Expression:
+        """The expression in basic operators, with a name for each constant that has many values."""
+        return written_out(name_constants(self.expression))
+
+    @cached_property
+    def group_constants(self) -> dict[str, dict[str, float]]:
+        """The value in each group of the constants that differ between groups."""
+        return {
+            leaf.name: dict(zip(self.group_labels, leaf.value, strict=True))
+            for leaf in self.explicit.constants
+            if isinstance(leaf.value, tuple)
+        }
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each symbol as the user wrote it, without its unit unless that tells two apart."""
+        bare = [split_header(column)[0] for column in self.symbols.values()]
+        return {
+            symbol: name if bare.count(name) == 1 else column
+            for (symbol, column), name in zip(self.symbols.items(), bare, strict=True)
+        }
+
+    def predict(self, X: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """The value on each row of `X`, whose columns are in the order of `symbols`.
+
+        `groups` holds each row's position in `group_labels`.
+        """
+        predictions = np.empty(len(X))
+        for start in range(0, len(X), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            columns = dict(zip(self.symbols, X[rows].T, strict=True))
+            predictions[rows] = evaluate(
+                self.explicit, columns, None if groups is None else groups[rows]
+            )
+        return predictions
+
+    def number_groups(self, labels: Iterable[str]) -> np.ndarray:
+        """Each label's position in `group_labels`."""
+        positions = {label: place for place, label in enumerate(self.group_labels)}
+        try:
+            return np.array([positions[label] for label in labels], dtype=np.int64)
+        except KeyError as error:
+            raise InputError(
+                f"No constants were fitted for the group {error.args[0]!r}. The groups are "
+                f"{list_some(self.group_labels)}. Use `srframe fit` to fit this form to new data."
+            ) from None
+
+    def display(self, digits: int = 4) -> str:
+        """Rounded, and under the user's names, quoted where they are more than a word."""
+        quoted = {s: name if name.isidentifier() else repr(name) for s, name in self.names.items()}
+        return to_display(self.explicit, quoted, digits)
+
+    def latex(self, digits: int | None = 4) -> str:
+        """With `digits=None`, every digit is kept."""
+        if digits is None:
+            values = [n.value for n in self.explicit.walk() if isinstance(n.value, float)]
+            digits = next(d for d in (15, 16, 17) if all(float(f"{v:.{d}g}") == v for v in values))
+        return to_latex(self.explicit, self.names, digits)
+
+    def sympy(self) -> Any:
+        from sympy.core.parameters import distribute
+
+        with distribute(False):  # Multiplying out c*(x - 1e9) would cost digits.
+            return to_sympy(self.explicit)
