@@ -1,0 +1,1 @@
+"""Benchmarks: suites of problems, the recovery judge, the runner and the comparison."""

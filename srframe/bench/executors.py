@@ -1,0 +1,74 @@
+"""Where trials run: on this machine's cores or on a Dask cluster. Both yield outcomes as they end."""
+
+import queue
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from srframe.bench.results import Outcome, Trial
+from srframe.bench.worker import Worker
+from srframe.errors import InputError, SrframeError
+
+_CONNECT_SECONDS = 15
+_dask_thread = threading.local()
+
+
+def run_locally(
+    trials: Sequence[Trial], timeout: float, workers: int
+) -> Generator[Outcome, None, None]:
+    """Trials start in their order, on the first worker that is free."""
+    pool = [Worker() for _ in range(workers)]
+    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+    for worker in pool:
+        idle.put(worker)
+
+    def run(trial: Trial) -> Outcome:
+        worker = idle.get()
+        try:
+            return worker.run(trial, timeout)
+        finally:
+            idle.put(worker)
+
+    threads = ThreadPoolExecutor(workers)
+    try:
+        for future in as_completed([threads.submit(run, trial) for trial in trials]):
+            yield future.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for worker in pool:
+            worker.kill()
+        threads.shutdown()
+        for worker in pool:
+            worker.close()
+
+
+def run_on_cluster(
+    trials: Sequence[Trial], timeout: float, address: str
+) -> Generator[Outcome, None, None]:
+    """Dask moves the trials of a worker that dies to another."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'srframe[cluster]'") from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        futures = client.map(_run_on_dask_thread, trials, timeout=timeout, pure=False)
+        trial_of = dict(zip(futures, trials, strict=True))
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except distributed.KilledWorker:
+                yield Outcome(trial=trial_of[future], failure="Every Dask worker that ran it died.")
+            except Exception as error:
+                raise SrframeError(
+                    f"The cluster failed ({error!r}). Repeat the command to go on from here."
+                ) from error
+
+
+def _run_on_dask_thread(trial: Trial, timeout: float) -> Outcome:
+    if not hasattr(_dask_thread, "worker"):
+        _dask_thread.worker = Worker()
+    return _dask_thread.worker.run(trial, timeout)

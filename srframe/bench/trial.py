@@ -1,0 +1,80 @@
+"""Run one trial in this process, and judge it."""
+
+import time
+import traceback
+from functools import cache
+
+import numpy as np
+
+from srframe.bench.conditions import present
+from srframe.bench.environment import describe_hardware, loaded_versions
+from srframe.bench.judge import Verdict, count_nodes, judge
+from srframe.bench.results import Errors, Outcome, Trial
+from srframe.bench.suites import load_suite
+from srframe.bench.tasks import HeldRows
+from srframe.core import RunOptions
+from srframe.core.pipeline import load_pipeline
+from srframe.errors import SrframeError
+from srframe.expr import Expression, evaluate
+from srframe.runs import solve
+
+_load_suite_once = cache(load_suite)
+
+
+def run_trial(trial: Trial) -> Outcome:
+    """Never raises: whatever goes wrong is the outcome."""
+    try:
+        outcome = _run(trial)
+    except SrframeError as error:
+        outcome = Outcome(trial=trial, failure=str(error))
+    except Exception:
+        outcome = Outcome(trial=trial, failure=traceback.format_exc(limit=-3))
+    return outcome.model_copy(
+        update={"versions": loaded_versions(), "hardware": describe_hardware()}
+    )
+
+
+def _run(trial: Trial) -> Outcome:
+    given = dict(trial.options)
+    operators = given.pop("operators", None)
+    options = RunOptions.checked(given | {"seed": trial.seed})
+    task = _load_suite_once(trial.suite).task(trial.problem)
+    instance = present(task, trial.conditions, trial.seed, operators)
+    problem = instance.problem
+
+    cpu_start = time.process_time()
+    result = solve(problem, options)
+    cpu_seconds = time.process_time() - cpu_start
+
+    formula = result.best.expression
+    if instance.truth:
+        verdict = judge(formula, instance.truth, instance.is_noisy or "float32" in result.notes)
+    else:
+        verdict = Verdict(recovered=False, tidy=False, nodes=count_nodes(formula))
+    row_sets = {"train": HeldRows(problem.X, problem.y, problem.groups), **instance.tests}
+    solved_after = result.notes.get("seconds_to_solution") or result.seconds
+    settings = load_pipeline(options).settings_under(options)
+    return Outcome(
+        trial=trial,
+        expression=str(formula),
+        nodes=verdict.nodes,
+        recovered=verdict.recovered,
+        tidy=verdict.tidy,
+        errors={name: _errors(formula, problem.names, rows) for name, rows in row_sets.items()},
+        seconds=result.seconds,
+        cpu_seconds=cpu_seconds,
+        seconds_to_solution=solved_after if verdict.recovered else None,
+        candidates=result.candidates,
+        stop_reason=result.stop_reason,
+        llm_calls=result.notes.get("llm", {}).get("calls", 0),
+        settings={key: getattr(value, "__name__", value) for key, value in settings.items()},
+    )
+
+
+def _errors(formula: Expression, names: tuple[str, ...], rows: HeldRows) -> Errors:
+    """A formula with no value on some row has the worst error."""
+    misses = evaluate(formula, dict(zip(names, rows.X.T, strict=True)), rows.groups) - rows.y
+    with np.errstate(all="ignore"):
+        r2 = 1 - np.mean(misses**2) / rows.y.var() if misses.any() else 1.0
+        wmape = np.abs(misses).sum() / np.abs(rows.y).sum() if misses.any() else 0.0
+    return Errors(r2=-np.inf if np.isnan(r2) else r2, wmape=np.inf if np.isnan(wmape) else wmape)

@@ -1,0 +1,112 @@
+"""A process that runs trials one after another, so that a crash or a hang costs one trial.
+
+Trials go down its standard input and outcomes come back on its standard output, a JSON line each.
+"""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+
+from srframe.bench.results import Outcome, Trial
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_QUOTED_BYTES = 600
+
+
+class Worker:
+    """Starts its process on first use, and again after a failure has ended it."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._cores = 0
+
+    def run(self, trial: Trial, timeout: float) -> Outcome:
+        process = self._start(trial.options.get("jobs") or 1)
+        assert process.stdin and process.stdout
+        self._log.seek(0)
+        self._log.truncate()
+        timed_out = threading.Event()
+
+        def give_up() -> None:
+            timed_out.set()
+            process.kill()
+
+        watchdog = threading.Timer(timeout, give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.write(trial.model_dump_json().encode() + b"\n")
+                process.stdin.flush()
+            reply = process.stdout.readline()
+        finally:
+            watchdog.cancel()
+        if reply.endswith(b"\n"):
+            return Outcome.model_validate_json(reply)
+        status = process.wait()
+        if timed_out.is_set():
+            return Outcome(trial=trial, failure=f"Hung: no result after {timeout:g} s.")
+        self._log.seek(0)
+        last_words = self._log.read()[-_QUOTED_BYTES:].decode(errors="replace")
+        return Outcome(trial=trial, failure=f"Crashed with status {status}. {last_words}".strip())
+
+    def kill(self) -> None:
+        """End the trial in progress. Any thread may call this."""
+        if self._process:
+            self._process.kill()
+
+    def close(self) -> None:
+        if self._process:
+            with contextlib.suppress(BrokenPipeError), self._process, self._log:
+                self._process.kill()
+            self._process = None
+
+    def _start(self, cores: int) -> "subprocess.Popen[bytes]":
+        if self._process and self._process.poll() is None and cores == self._cores:
+            return self._process
+        self.close()
+        environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(cores))
+        # The worker must import the code that this process imports, and no other.
+        environment["PYTHONPATH"] = os.pathsep.join(entry or "." for entry in sys.path)
+        environment["PYTHONHASHSEED"] = "0"
+        self._cores = cores
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the runner, which must not record it as a crash.
+        )
+        return self._process
+
+
+def _serve() -> None:
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # What a plugin prints must not get between the replies.
+    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read_until_orphaned() -> None:
+        for line in requests:
+            lines.put(line)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=read_until_orphaned, daemon=True).start()
+    from srframe.bench.trial import run_trial
+
+    while True:
+        outcome = run_trial(Trial.model_validate_json(lines.get()))
+        replies.write(outcome.model_dump_json().encode() + b"\n")
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()
