@@ -7,6 +7,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from srframe.cli.bench import bench, compare
+from srframe.cli.fit import fit
+from srframe.cli.plugins import plugins
+from srframe.cli.results import export, predict, report, show
+from srframe.cli.run import resume, run
 from srframe.errors import InputError, SrframeError
 
 
@@ -51,10 +56,8 @@ def _root(
     """Find the formula behind a table of numbers. Start with: srframe run data.csv"""
 
 
-for _module, _names in {"bench": ["bench", "compare"], "plugins": ["plugins"]}.items():
-    if find_spec(f"srframe.cli.{_module}"):
-        for _name in _names:
-            app.command(_name)(getattr(import_module(f"srframe.cli.{_module}"), _name))
+for _command in (run, fit, resume, show, predict, export, report, bench, compare, plugins):
+    app.command()(_command)
 for _module in ("knowledge", "llm"):
     if find_spec(f"srframe.cli.{_module}"):
         app.add_typer(import_module(f"srframe.cli.{_module}").app, name=_module)

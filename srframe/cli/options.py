@@ -4,15 +4,15 @@ An option that was not given is None, so that a problem file or `--config` can s
 """
 
 import json
-import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
+from srframe.data.lists import split_list
 from srframe.errors import InputError
 
 Pipeline = Annotated[
@@ -49,20 +49,47 @@ Llm = Annotated[
 ]
 Model = Annotated[str | None, Option(metavar="NAME", help="The language model's name.")]
 Knowledge = Annotated[str | None, Option(metavar="PATH|NAME", help="A knowledge base to draw on.")]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved run.")]
+Index = Annotated[
+    int | None, Option(metavar="N", help="Use formula N of the front, not the chosen one.")
+]
+Inputs = Annotated[
+    str | None, Option(metavar="COLS", help="The input columns [all other columns of numbers].")
+]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="Fit one form, with constants for each value of COL.")
+]
+Weights = Annotated[str | None, Option(metavar="COL", help="A column of row weights.")]
+Errors = Annotated[
+    str | None, Option(metavar="COL", help="A column with the target's measurement errors.")
+]
+Loss = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|FORMULA",
+        help="squared, absolute, relative, robust, or a formula in prediction and target.",
+    ),
+]
+Define = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=FORMULA",
+        help='An operator of your own, in a (and b): "gauss=exp(-a**2)". Repeatable.',
+    ),
+]
+Test = Annotated[
+    Path | None, Option(metavar="FILE", help="A table to report errors on. It steers nothing.")
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of an Excel workbook.")]
+Decimal = Annotated[
+    str | None, Option(metavar="MARK", help="The decimal mark, where 1,500 is ambiguous.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
-# A comma inside brackets belongs to its item, as in the column name "speed (mean, m/s)".
-_ITEM = re.compile(r"(?:\([^()]*\)|\[[^\[\]]*\]|[^,])+")
 
-
-def split_list(text: str) -> list[str]:
-    """Split "a, b,c" at its commas."""
-    return [item.strip() for item in _ITEM.findall(text) if item.strip()]
-
-
-def split_pairs(text: str, option: str) -> dict[str, str]:
+def split_pairs(text: str | None, option: str) -> dict[str, str]:
     """Split "m=kg,v=m/s" into names and values."""
-    return dict(_split_pair(item, option) for item in split_list(text))
+    return dict(_split_pair(item, option) for item in split_list(text or ""))
 
 
 def parse_settings(items: Iterable[str] | None) -> dict[str, Any]:

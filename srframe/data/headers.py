@@ -3,10 +3,10 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from srframe.errors import InputError
-from srframe.expr import is_reserved
+from srframe.expr import OPERATORS, is_reserved
 from srframe.expr.units import parse_unit
 
 _BRACKETED = re.compile(
@@ -79,6 +79,26 @@ def find_header(name: str, headers: Sequence[str]) -> int | None:
             if found:
                 return found[0]
     return None
+
+
+def in_symbols(formula: str, columns: Mapping[str, str]) -> str:
+    """Put symbols in place of the columns' own names, in a formula that a user wrote.
+
+    >>> in_symbols("gamma(gamma) * wind speed", {"gamma_": "gamma", "w": "wind speed [m/s]"})
+    'gamma(gamma_) * w'
+    """
+    symbols: dict[str, str] = {}
+    for symbol, header in columns.items():
+        name = split_header(header)[0]
+        symbols |= {f"{mark}{text}{mark}": symbol for text in (header, name) for mark in "'\"`"}
+        if name not in columns and re.fullmatch(r"[^\W\d][\w ]*", name):
+            symbols.setdefault(name, symbol)
+    choices = [
+        re.escape(text) + (r"(?!\s*\()" if text in OPERATORS else "")
+        for text in sorted(symbols, key=len, reverse=True)
+    ]
+    pattern = rf"(?<![\w.])(?:{'|'.join(choices)})(?!\w)"
+    return re.sub(pattern, lambda match: symbols[match[0]], formula)
 
 
 def _identifier(name: str) -> str:

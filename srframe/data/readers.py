@@ -7,6 +7,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from enum import Enum
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,27 @@ def read_table(path: str | Path, *, sheet: str | None = None, decimal: str | Non
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx.') from None
     except (ValueError, OSError, csv.Error, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path}. {error}") from None
+
+
+def table_of(data: Any) -> Table:
+    """The table of a data frame, or of a mapping from names to columns."""
+    if not hasattr(data, "items"):
+        raise InputError(f"Give a file's path, a data frame or a dict, not {type(data).__name__}.")
+    columns = []
+    for label, values in data.items():
+        header, array = header_of(label), np.ravel(values)
+        if array.dtype.kind in "biuf":
+            columns.append(Column(header, Cells(array.astype(np.float64))))
+        else:
+            columns.append(Column(header, parse_cells(list(map(str, array)), set(), header)))
+    if len(lengths := {len(column.values) for column in columns}) != 1:
+        raise InputError(f"The columns must have one length, but have {sorted(lengths)} rows.")
+    return Table("The data", columns, np.arange(lengths.pop()) + 1)
+
+
+def header_of(label: object) -> str:
+    """A data frame's column label as text."""
+    return label.name if isinstance(label, Enum) else str(label)
 
 
 def _read_text(path: Path, decimal: str | None) -> Table:

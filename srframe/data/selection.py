@@ -1,7 +1,7 @@
 """Choosing the columns and rows of a table that a problem uses, and saying what is left out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,6 +105,26 @@ def complete_rows(
             "Name the columns to use with --inputs."
         )
     return kept, [f"Left out {len(dropped):,} of {_count(len(table), 'row')}: {named}."]
+
+
+def stack(columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:
+    """The marked rows as a matrix that is stored by column."""
+    matrix = np.empty((np.count_nonzero(rows), len(columns)), order="F")
+    for place, column in enumerate(columns):
+        matrix[:, place] = column.values if len(matrix) == len(rows) else column.values[rows]
+    return matrix
+
+
+def number_groups(labels: Iterable[str], known: Sequence[str]) -> np.ndarray:
+    """Each label's position in `known`."""
+    positions = {label: place for place, label in enumerate(known)}
+    try:
+        return np.array([positions[label] for label in labels], dtype=np.int64)
+    except KeyError as error:
+        raise InputError(
+            f"No constants are fitted for the group {error.args[0]!r}. The groups are "
+            f"{list_some(known)}. Use `srframe fit` to fit a formula to a new group."
+        ) from None
 
 
 def _fault(column: Column) -> str | None:

@@ -1,7 +1,7 @@
 """A table as it was read: columns of numbers or text, and the line that each row came from."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from srframe.data.cells import Cells
 from srframe.data.headers import find_header, split_header
 from srframe.errors import InputError
+from srframe.expr.units import parse_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +65,21 @@ class Table:
             + f"Its columns are {list_some([repr(header) for header in headers], 30)}."
         )
 
+    def matching(self, header: str, others: Iterable[str] = ()) -> Column:
+        """The column that another table calls `header`, beside its `others`."""
+        name, unit = split_header(header)
+        column = self.find(header) or self.column(name)
+        if any(split_header(other)[0] == column.name != name for other in others):
+            raise InputError(f"{self.source} has no column {header!r}.")  # It has t, but no T.
+        if unit and column.unit and parse_unit(unit) != parse_unit(column.unit):
+            raise InputError(
+                f"{self.source} has {column.header!r}, but the formula is for {header!r}. "
+                f"Convert that column to {unit}."
+            )
+        return column
 
-def list_some(items: Sequence[object], most: int = 8) -> str:
+
+def list_some(items: Sequence[object] | np.ndarray, most: int = 8) -> str:
     """List the first items, and count the rest."""
     listed = ", ".join(str(item) for item in items[:most])
     return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"

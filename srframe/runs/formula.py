@@ -1,6 +1,6 @@
 """A fitted formula together with the columns that it reads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from srframe.data.headers import split_header
-from srframe.data.table import list_some
-from srframe.errors import InputError
 from srframe.expr import (
     Expression,
     evaluate,
@@ -68,17 +66,6 @@ class Formula:
                 self.explicit, columns, None if groups is None else groups[rows]
             )
         return predictions
-
-    def number_groups(self, labels: Iterable[str]) -> np.ndarray:
-        """Each label's position in `group_labels`."""
-        positions = {label: place for place, label in enumerate(self.group_labels)}
-        try:
-            return np.array([positions[label] for label in labels], dtype=np.int64)
-        except KeyError as error:
-            raise InputError(
-                f"No constants were fitted for the group {error.args[0]!r}. The groups are "
-                f"{list_some(self.group_labels)}. Use `srframe fit` to fit this form to new data."
-            ) from None
 
     def display(self, digits: int = 4) -> str:
         """Rounded, and under the user's names, quoted where they are more than a word."""

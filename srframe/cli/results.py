@@ -1,0 +1,99 @@
+"""The commands that use a saved run: `show`, `predict`, `export` and `report`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from srframe.cli import options as shared
+
+if TYPE_CHECKING:
+    from srframe.runs.record import Run
+
+
+def show(
+    folder: shared.RunFolder, index: shared.Index = None, as_json: shared.Json = False
+) -> None:
+    """Print a saved run's front and its chosen formula."""
+    from srframe.runs.api import load_runs
+
+    runs = load_runs(folder)
+    print_runs(runs, as_json, is_several=len(runs) > 1, index=index)
+
+
+def predict(
+    folder: shared.RunFolder,
+    data: Annotated[Path, Argument(metavar="DATA", help="A table with the formula's inputs.")],
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add the columns lower, upper and outside, as with 0.95."),
+    ] = None,
+    index: shared.Index = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+) -> None:
+    """Print a CSV with the formula's value on each row of a table."""
+    from srframe.data.readers import read_table
+    from srframe.report.predictions import predict_table, write_csv
+    from srframe.runs.api import load_runs
+
+    runs, table = load_runs(folder), read_table(data, sheet=sheet, decimal=decimal)
+    columns, notes = predict_table(runs, table, index, interval)
+    for note in notes:
+        typer.echo(note, err=True)
+    write_csv(columns, sys.stdout)
+
+
+def export(
+    folder: shared.RunFolder,
+    language: Annotated[
+        str, Option("--format", metavar="python|latex|c|sympy|torch", help="The language.")
+    ] = "python",
+    index: shared.Index = None,
+    digits: Annotated[
+        int | None, Option(metavar="N", min=1, max=17, help="Round LaTeX to N digits.")
+    ] = None,
+) -> None:
+    """Print a run's formula as source code or LaTeX."""
+    from srframe.report import exports
+    from srframe.runs.api import load_run
+
+    typer.echo(exports.export(load_run(folder).equation(index).formula, language.lower(), digits))
+
+
+def report(
+    folder: shared.RunFolder,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write the page [RUN/report.html].")
+    ] = None,
+) -> None:
+    """Write a run as one self-contained web page, and print its path."""
+    from srframe.data.atomic import write_atomically
+    from srframe.report.page import render_page
+    from srframe.runs.api import load_runs
+
+    page = render_page(load_runs(folder))
+    default = (folder if folder.is_dir() else folder.parent) / "report.html"
+    path = default if out is None else out / default.name if out.is_dir() else out
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, page.encode())
+    typer.echo(path)
+
+
+def print_runs(
+    runs: Sequence["Run"], as_json: bool, *, is_several: bool, index: int | None = None
+) -> None:
+    if not as_json:
+        from srframe.report.terminal import print_run
+
+        for place, run in enumerate(runs):
+            typer.echo("\n" * bool(place), nl=False)
+            print_run(run, index)
+    elif is_several:
+        parent = runs[0].folder and str(runs[0].folder.parent)
+        shared.print_json({"targets": [run.summary() for run in runs], "run": parent})
+    else:
+        shared.print_json(runs[0].summary())

@@ -1,0 +1,74 @@
+"""Predictions for a table, with its columns matched by name, as CSV."""
+
+from collections.abc import Sequence
+from typing import TextIO
+
+import numpy as np
+
+from srframe.data.headers import symbols_for
+from srframe.data.selection import number_groups
+from srframe.data.table import Table, list_some
+from srframe.runs.record import Run
+
+_CHUNK_ROWS = 65_536
+
+
+def predict_table(
+    runs: Sequence[Run], table: Table, index: int | None = None, level: float | None = None
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The output's columns, with one value for each row of the table, and notes for the user."""
+    columns, notes = {}, list(table.notes)
+    targets = symbols_for([run.best.formula.target for run in runs])
+    for run, target in zip(runs, targets, strict=True):
+        own, own_notes = _predict(run, table, index, level)
+        suffix = f"_{target}" if len(runs) > 1 else ""
+        columns |= {name + suffix: values for name, values in own.items()}
+        notes += own_notes
+    return columns, list(dict.fromkeys(notes))
+
+
+def write_csv(columns: dict[str, np.ndarray], file: TextIO) -> None:
+    """Every digit is written. A missing value is nan, as readers skip an empty line."""
+    file.write(",".join(columns) + "\n")
+    for start in range(0, len(next(iter(columns.values()))), _CHUNK_ROWS):
+        cells = [map(repr, v[start : start + _CHUNK_ROWS].tolist()) for v in columns.values()]
+        rows = cells[0] if len(cells) == 1 else map(",".join, zip(*cells, strict=True))
+        file.write("\n".join(rows) + "\n")
+
+
+def _predict(
+    run: Run, table: Table, index: int | None, level: float | None
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    equation = run.equation(index)
+    formula = equation.formula
+    # Only the inputs that the formula uses need to be in the table.
+    X = np.zeros((len(table), len(formula.symbols)), order="F")
+    is_complete = np.ones(len(table), dtype=bool)
+    for place, (symbol, header) in enumerate(formula.symbols.items()):
+        if symbol in formula.explicit.variables:
+            X[:, place] = table.matching(header, [*formula.symbols.values(), formula.target]).values
+            is_complete &= np.isfinite(X[:, place])
+    groups = None
+    if formula.group and formula.group_constants:
+        labels = table.matching(formula.group).labels()
+        is_complete &= labels != ""
+        known = np.where(labels != "", labels, formula.group_labels[0])
+        groups = number_groups(known, formula.group_labels)
+    columns = {"prediction": formula.predict(X, groups)}
+    if level is not None:
+        columns["lower"], columns["upper"] = equation.interval(X, groups, level)
+    for values in columns.values():
+        values[~is_complete] = np.nan
+    is_outside = run.is_outside(X, index) & is_complete
+    if level is not None:
+        columns["outside"] = is_outside.astype(int)
+    marked = {
+        "An input is missing, so there is no prediction,": ~is_complete,
+        "The formula is not finite": is_complete & ~np.isfinite(columns["prediction"]),
+        "An input is outside its training range": is_outside,
+    }
+    return columns, [
+        f"{words} in {rows.sum():,} of {len(table):,} rows (lines {list_some(table.lines[rows])})."
+        for words, rows in marked.items()
+        if rows.any()
+    ]

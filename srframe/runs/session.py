@@ -1,0 +1,243 @@
+"""A run from start to end: searching, checkpoints, the saved result, and going on later."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from srframe.core import Engine, Event, Listener, Notice, Progress, RunOptions, assemble
+from srframe.core.front import Entry, Front
+from srframe.data.problem import Problem
+from srframe.data.study import Study, on_rows, with_repeats_merged
+from srframe.errors import InputError, SrframeError
+from srframe.expr import from_data, to_data
+from srframe.kernels import EVALUATE_ONLY, fit
+from srframe.runs import storage
+from srframe.runs.assessment import assess
+from srframe.runs.record import Run
+from srframe.runs.solving import Result, search_and_finish
+from srframe.runs.stored_study import study_from_data, study_to_data
+
+CHECKPOINT_SECONDS = 5.0
+_GAIN = 0.98  # The history notes a loss once it falls below this share of the last one.
+
+
+class Ended(NamedTuple):
+    """The runs that have a result, and what cut the work short, if anything did."""
+
+    runs: list[Run]
+    failure: BaseException | None = None
+
+
+def start(
+    studies: Sequence[Study],
+    options: RunOptions,
+    folder: Path | None = None,
+    listeners: Iterable[Listener] = (),
+) -> Ended:
+    """Solve each study with the whole budget. `folder` comes from `storage.new_folder`."""
+    folders: Sequence[Path | None] = [folder] * len(studies)
+    if folder and len(studies) > 1:
+        names = [f"{n}-{study.problem.target.name}" for n, study in enumerate(studies, 1)]
+        folders = [storage.new_folder(folder / name) for name in names]
+        storage.write(folder / storage.TARGETS, {"folders": names})
+    sessions = [
+        _Session(study, options, own, listeners)
+        for study, own in zip(studies, folders, strict=True)
+    ]
+    try:
+        for session in sessions:
+            session.save_study()
+        return _in_turn(sessions)
+    except InputError:
+        if folder and not any(session.has_searched for session in sessions):
+            _discard(folder)
+        raise
+
+
+def resume(
+    path: Path,
+    time_limit: float | None = None,
+    max_candidates: int | None = None,
+    listeners: Iterable[Listener] = (),
+    **changes: Any,
+) -> Ended:
+    """Go on for this much more; by default, for as long as the run first had."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    if time_limit is not None or max_candidates is not None:
+        given |= {"time_limit": time_limit, "max_candidates": max_candidates}
+    sessions = []
+    for folder in storage.run_folders(path):
+        study, options = load_study(folder)
+        settings = options.settings | given.get("settings", {})
+        options = RunOptions.checked({**options.model_dump(), **given, "settings": settings})
+        sessions.append(_Session(study, options, folder, listeners))
+    return _in_turn(sessions)
+
+
+def load_study(folder: Path) -> tuple[Study, RunOptions]:
+    with storage.reading(folder / storage.STUDY):
+        return study_from_data(storage.read(folder / storage.STUDY))
+
+
+def from_checkpoint(folder: Path) -> Run:
+    """The best so far of a run that is still going or was killed."""
+    if not (folder / storage.CHECKPOINT).exists():
+        raise InputError(f"{folder} has no result yet. Go on with: srframe resume {folder}")
+    session = _Session(*load_study(folder), folder, ())
+    with storage.reading(folder / storage.CHECKPOINT):
+        saved = storage.read(folder / storage.CHECKPOINT)
+        state, session.history = saved["engine"], saved["history"]
+        entries = tuple(Entry(from_data(tree), size, loss) for tree, size, loss in state["front"])
+        candidates, unique, seconds = state["spent"]
+    reason = "The run has not ended, so this is only the closest fit so far. Resume it to finish."
+    rows, notes = session.problem.rows, state["notes"]
+    return session.record(
+        Result(entries[-1], entries, reason, rows, candidates, unique, seconds, "unfinished", notes)
+    )
+
+
+class _Session:
+    def __init__(
+        self, study: Study, options: RunOptions, folder: Path | None, listeners: Iterable[Listener]
+    ) -> None:
+        self.study, self.options, self.folder = study, options, folder
+        self.listeners = list(listeners)
+        self.problem = _searched(study)
+        self.history: list[list[float]] = []
+        self.has_searched = False
+        self._due = 0.0
+        self._has_warned = False
+
+    def save_study(self) -> None:
+        if self.folder:
+            storage.write(self.folder / storage.STUDY, study_to_data(self.study, self.options))
+
+    def advance(self) -> tuple[Run, BaseException | None]:
+        with storage.locked(self.folder) if self.folder else nullcontext():
+            earlier = self._saved(storage.RESULT)
+            if earlier and earlier["stop_reason"] == "exact":
+                self.notify("The fit is exact already, so there is nothing left to search for.")
+                return Run.from_data(earlier, self.folder), None
+            self.engine = self._build_engine()
+            result = search_and_finish(self.engine, self._checkpoint)
+            self.has_searched = True
+            if earlier:
+                result = _no_worse(result, earlier["searched"], self.problem)
+            run = self.record(result)
+            return run, self._save_result(run, result) or result.failure
+
+    def record(self, result: Result) -> Run:
+        problem, found = self.study.problem, assess(self.study, result)
+        last = [[result.seconds, result.candidates, self.history[-1][2]]] if self.history else []
+        return Run(
+            pipeline=self.options.pipeline,
+            seed=self.options.seed,
+            **found._asdict(),
+            ranges=[[float(values.min()), float(values.max())] for values in problem.X.T],
+            candidates=result.candidates,
+            unique=result.unique,
+            seconds=result.seconds,
+            stop_reason=result.stop_reason,
+            description=problem.description,
+            data_notes=list(self.study.notes),
+            notes=result.notes,
+            history=self.history + last,
+            folder=self.folder,
+        )
+
+    def _build_engine(self) -> Engine:
+        options = self.options.model_copy(
+            update={"guesses": (*self.options.guesses, *self.study.guesses)}
+        )
+        engine = Engine(assemble(self.problem, options, [self._hear, *self.listeners], self.folder))
+        if saved := self._saved(storage.CHECKPOINT):
+            assert self.folder is not None
+            with storage.reading(self.folder / storage.CHECKPOINT):
+                engine.restore(saved["engine"])
+                self.history = saved["history"]
+            engine.budget.time_limit += engine.budget.earlier_seconds
+            engine.budget.max_candidates += engine.budget.candidates
+        return engine
+
+    def _saved(self, name: str) -> dict[str, Any] | None:
+        exists = self.folder and (self.folder / name).exists()
+        return storage.read(self.folder / name) if self.folder and exists else None
+
+    def _hear(self, event: Event) -> None:
+        if not isinstance(event, Progress):
+            return
+        self.has_searched = True
+        if event.front and (not self.history or event.front[-1].loss < _GAIN * self.history[-1][2]):
+            self.history.append([event.seconds, event.candidates, event.front[-1].loss])
+        if time.monotonic() >= self._due and not self.engine.budget.stop_reason:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        if not self.folder:
+            return
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
+        try:
+            content = {"engine": self.engine.state(), "history": self.history}
+            storage.write(self.folder / storage.CHECKPOINT, content)
+        except (OSError, TypeError) as error:
+            if not self._has_warned:
+                self.notify(f"Cannot save a checkpoint: {error}. Any earlier one is kept.")
+            self._has_warned = True
+        else:
+            self._has_warned = False
+
+    def _save_result(self, run: Run, result: Result) -> SrframeError | None:
+        searched = [to_data(entry.expression) for entry in result.front]
+        try:
+            if self.folder:
+                storage.write(self.folder / storage.RESULT, {**run.to_data(), "searched": searched})
+        except (OSError, TypeError) as error:
+            return SrframeError(f"Cannot save the result in {self.folder}: {error}.")
+        return None
+
+    def notify(self, text: str) -> None:
+        for listener in self.listeners:
+            listener(Notice(text))
+
+
+def _in_turn(sessions: list[_Session]) -> Ended:
+    runs: list[Run] = []
+    for session in sessions:
+        if len(sessions) > 1:
+            session.notify(f"Searching for {session.problem.target.label}.")
+        try:
+            run, failure = session.advance()
+        except (KeyboardInterrupt, SrframeError) as error:
+            if not runs:
+                raise
+            return Ended(runs, error)
+        runs.append(run)
+        if failure:
+            return Ended(runs, failure)
+    return Ended(runs)
+
+
+def _searched(study: Study) -> Problem:
+    problem = study.problem if study.held_out is None else on_rows(study.problem, ~study.held_out)
+    return with_repeats_merged(problem) if study.merges_repeats else problem
+
+
+def _no_worse(result: Result, earlier: list[Any], problem: Problem) -> Result:
+    """Add the front that the run had before it was resumed: tidying may not find it again."""
+    front = Front(lambda _: True)
+    formulas = [entry.expression for entry in result.front] + list(map(from_data, earlier))
+    front.offer(*fit(problem.batch(formulas, result.rows), EVALUATE_ONLY))
+    best = [entry for entry in front.entries if entry.size <= result.best.size][-1]
+    return replace(result, front=front.entries, best=best)
+
+
+def _discard(folder: Path) -> None:
+    """Remove what a refused run wrote, so that the corrected command can use the same folder."""
+    for own in dict.fromkeys([*storage.run_folders(folder), folder]):
+        for name in (storage.STUDY, storage.TARGETS, ".lock"):
+            (own / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            own.rmdir()
