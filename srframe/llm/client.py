@@ -17,7 +17,7 @@ from srframe.llm.embedded.process import EmbeddedServer
 from srframe.llm.endpoint import Endpoint, base_url
 from srframe.llm.messages import LlmError, Reply, Request
 from srframe.llm.settings import DEFAULT_MODEL, EMBEDDED, KEY_VARIABLE, LlmSettings
-from srframe.llm.transcript import Replay, call_entry
+from srframe.llm.transcript import Replay, Transcript
 
 PACKED_CONCURRENCY = 16
 FAILURES_IN_A_ROW = 3
@@ -54,6 +54,7 @@ class LlmClient:
         seed: int = 0,
         device: str = "cpu",
         threads: int | None = None,
+        record: Path | None = None,
         notify: Callable[[str], None] = lambda text: None,
         seconds_left: Callable[[], float] = lambda: math.inf,
     ) -> None:
@@ -62,8 +63,9 @@ class LlmClient:
         self.settings = settings or LlmSettings()
         self.counts: Counter[str] = Counter()
         self.rejections: Counter[str] = Counter()
-        self.transcript: list[dict[str, Any]] = []
-        self._seed, self._device, self._threads = seed, device, threads
+        self.threads = threads
+        self._transcript = Transcript(record)
+        self._seed, self._device = seed, device
         self._notify, self._seconds_left = notify, seconds_left
         self._replay = Replay(Path(self.settings.replay)) if self.settings.replay else None
         self._submitted = self._polls = self._failures_in_a_row = 0
@@ -135,7 +137,7 @@ class LlmClient:
         """Pass a JSON value that depends on the clock through the record, for exact replays."""
         if self._replay is not None:
             value = self._replay.reading(value)
-        self.transcript.append({"reading": value})
+        self._transcript.add_reading(value)
         return value
 
     def accept(self) -> None:
@@ -150,12 +152,17 @@ class LlmClient:
         """Whether this is a replay with no reply left."""
         return self._replay is not None and self._polls >= self._replay.last_poll
 
+    @property
+    def endpoint(self) -> Endpoint | None:
+        """What is known of the server, once `connect` has returned."""
+        return self._endpoint
+
     def require_answers(self) -> None:
         """Raise if the endpoint has failed and never answered, so that no run hides it."""
         self._relay()
-        failure = self._endpoint and self._endpoint.last_failure
-        if failure and self.counts["calls"] == self.counts["failures"]:
-            raise LlmError(self._describe(failure))
+        endpoint = self._endpoint
+        if endpoint is not None and endpoint.last_failure and not endpoint.has_answered:
+            raise LlmError(self._describe(endpoint.last_failure))
 
     def summary(self) -> dict[str, Any]:
         names = ("calls", "failures", "accepted", "prompt_tokens", "completion_tokens")
@@ -168,13 +175,11 @@ class LlmClient:
             "polls": self._polls,
             "counts": dict(self.counts),
             "rejections": dict(self.rejections),
-            "transcript": list(self.transcript),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._submitted, self._polls = state["submitted"], state["polls"]
         self.counts, self.rejections = Counter(state["counts"]), Counter(state["rejections"])
-        self.transcript = list(state["transcript"])
 
     def close(self) -> None:
         """Abandon the calls in flight and stop the embedded server."""
@@ -186,6 +191,7 @@ class LlmClient:
             self._endpoint.close()
         if self._server is not None:
             self._server.stop()
+        self._transcript.end(self._polls)
 
     def __enter__(self) -> "LlmClient":
         return self
@@ -197,7 +203,7 @@ class LlmClient:
         if self._opener is None:
             if self.url == EMBEDDED:
                 self._server = EmbeddedServer(
-                    str(self.model), self._device, self.settings.precision, self._threads
+                    str(self.model), self._device, self.settings.precision, self.threads
                 )
             self._opener = self._in_background(self._open)
         return self._opener
@@ -259,7 +265,7 @@ class LlmClient:
 
     def _hand_over(self, call: Call, reply: Reply) -> None:
         call.reply = reply
-        self.transcript.append(call_entry(call.number, self._polls, call.request, reply))
+        self._transcript.add_call(call.number, self._polls, call.request, reply)
         self.counts.update(
             calls=1,
             failures=int(reply.error is not None),

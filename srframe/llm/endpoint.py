@@ -71,6 +71,7 @@ class Endpoint:
         self.window = settings.context or DEFAULT_WINDOW
         self.refused: set[str] = set()
         self.last_failure: str | None = None
+        self.has_answered = False
         self._key, self._warn = key, warn
         self._closed = threading.Event()
         local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
@@ -97,8 +98,9 @@ class Endpoint:
         except Failure as failure:
             # A server that has no list of models may still serve the one that was named.
             if not (self.model and failure.status):
-                raise LlmError(self.describe(str(failure))) from None
-            listing = self.last_failure = None
+                raise LlmError(f"No language model answers at {self.url}: {failure}") from None
+            listing = None
+        self.last_failure = None
         entries = {
             str(entry.get("id")): entry
             for entry in (listing if isinstance(listing, list) else ())
@@ -118,9 +120,10 @@ class Endpoint:
     def complete(self, request: Request, seed: int, deadline: float) -> Reply:
         """Ask for one completion. A failure comes back as a reply with an `error`."""
         started = time.monotonic()
-        cap = self.settings.max_tokens or (
-            request.max_tokens + THINKING_TOKENS * self.settings.thinking
-        )
+        extras = self._extras(request, seed)
+        is_bound = not extras.keys().isdisjoint(("grammar", "structured_outputs"))
+        wanted = (is_bound and request.grammar_tokens) or request.max_tokens
+        cap = self.settings.max_tokens or wanted + THINKING_TOKENS * self.settings.thinking
         cap = min(cap, self.window * 3 // 4)
         messages = shorten(request.messages, self.window - cap)
         body = {
@@ -130,18 +133,14 @@ class Endpoint:
             "top_p": request.top_p,
         }
         try:
-            answer, messages = self._negotiate(
-                body, messages, self._extras(request, seed), deadline
-            )
+            answer, messages = self._negotiate(body, messages, extras, deadline)
             reply = self._read(answer, time.monotonic() - started)
         except Failure as failure:
             self.last_failure = str(failure)
             return Reply(error=str(failure), seconds=time.monotonic() - started)
+        self.has_answered = True
         self._inspect(reply, messages)
         return reply
-
-    def describe(self, failure: str) -> str:
-        return f"The language model at {self.url} failed: {failure}"
 
     def close(self) -> None:
         self._closed.set()
@@ -200,9 +199,10 @@ class Endpoint:
             try:
                 return self._exchange(path, body, max(deadline - time.monotonic(), 0.1))
             except Failure as failure:
-                self.last_failure = str(failure)
-                if not (failure.status == 503 and _LOADING.search(failure.message)):
-                    tries_left -= 1
+                if failure.status == 503 and _LOADING.search(failure.message):
+                    self._warn("The server is still loading its model.")
+                elif failure.passing:
+                    self.last_failure, tries_left = str(failure), tries_left - 1
                 wait = max(pause, failure.retry_after)
                 hopeless = not failure.passing or _TOO_LONG.search(failure.message)
                 late = time.monotonic() + wait >= deadline

@@ -24,7 +24,7 @@ def formula_rules(names: Iterable[str], operators: Collection[str], constants: i
     rules = [
         "formula ::= sum0",
         f"leaf ::= {_choice(leaves)} | number",
-        'number ::= [0-9] [0-9]? [0-9]? ("." [0-9] [0-9]?)?',
+        'number ::= ("0" | [1-9] [0-9]? [0-9]?) ("." [0-9] [0-9]?)?',
     ]
     for level in range(MAX_NESTING + 1):
         atom, inner = "leaf", f"sum{level + 1}"

@@ -39,6 +39,7 @@ class Request:
     top_p: float = 1.0
     grammar: str | None = None
     schema: dict[str, Any] | None = None
+    grammar_tokens: int | None = None  # The cap where the grammar binds: no prose needs room.
 
 
 @dataclass(frozen=True)

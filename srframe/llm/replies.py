@@ -14,7 +14,8 @@ MAX_TRIES = 24
 _THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _FENCED = re.compile(r"```[\w+-]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"`([^`\n]+)`|\$([^$\n]+)\$")
-_LEAD_IN = re.compile(r"^(?:.*(?:[=≈]|:\**\s)|\s*(?:return|[-*]|\d+[.)])\s(?=.))")
+_LEAD_IN = re.compile(r"^(?:.*(?:[=≈]|:\**\s)|return\s|\d+[.)]\s(?=[\w(]))")
+_BROKEN_LINE = re.compile(r"(?<=[-+/(]) ?\n|\n(?= {2,80}[-+*/] |\+ )")
 _MODULE = re.compile(r"\b(?:np|numpy|math|torch|sp|sympy|scipy\.special)\.(?=\w)")
 _INDEXED_CONSTANT = re.compile(r"\b(?:params|c)\[(\d+)\]")
 _CODE = re.compile(r"__|\b(?:import|lambda|exec|eval|open)\b")
@@ -38,7 +39,9 @@ def read_json(text: str) -> Any:
     raise Rejected("no JSON", "The reply holds no JSON object.")
 
 
-def read_formula(text: str, variables: Collection[str], cut_off: bool = False) -> Expression:
+def read_formula(
+    text: str, variables: Collection[str], cut_off: bool = False, constants: Collection[str] = ()
+) -> Expression:
     """The formula that a reply ends on: bare, after `y =`, fenced, in JSON or among prose.
 
     Of a reply that was `cut_off` at its token cap, the complete terms are kept.
@@ -48,14 +51,16 @@ def read_formula(text: str, variables: Collection[str], cut_off: bool = False) -
     refusal = None
     for passage in islice(_passages(text), MAX_TRIES):
         try:
-            formula = parse(_complete_terms(passage) if cut_off else passage, variables)
+            formula = parse(_complete_terms(passage) if cut_off else passage, variables, constants)
         except ParseError as error:
             if refusal is None and error.reason not in ("syntax", "empty"):
                 refusal = Rejected(error.reason, error.detail)
         else:
-            if formula.variables:
+            if not formula.variables:
+                refusal = refusal or Rejected("no variable", "The formula uses no input.")
+            # Among prose, a name alone is a mention.
+            elif formula.args or passage == _bare(text.strip()):
                 return formula
-            refusal = refusal or Rejected("no variable", "The formula uses no input.")
     if _CODE.search(text):
         raise Rejected("code", "The reply is a program, not a formula.")
     raise refusal or Rejected("no formula", "The reply holds no formula in Python syntax.")
@@ -71,8 +76,9 @@ def _passages(text: str) -> Iterator[str]:
         stated = (fields.get(key) for key in ("formula", "equation", "expression"))
         yield from (_bare(value) for value in stated if isinstance(value, str))
     for block in [*reversed(_FENCED.findall(text)), text]:
-        lines = [line.partition("#")[0].strip() for line in block.splitlines()]
-        # A formula may run over several lines.
+        whole_lines = _BROKEN_LINE.sub(" ", block).splitlines()
+        lines = [line.partition("#")[0].strip() for line in whole_lines]
+        # A block that is one formula may be broken anywhere.
         yield _bare(" ".join(lines)) if block.count("=") <= 1 else ""
         lines = [line for line in reversed(lines) if line]
         for line in sorted(lines, key=lambda line: "=" not in line and "return" not in line):

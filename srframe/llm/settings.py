@@ -2,20 +2,19 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from srframe.core.settings import Settings
 
 EMBEDDED = "embedded"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 KEY_VARIABLE = "SRFRAME_LLM_API_KEY"
-URL_VARIABLE = "SRFRAME_LLM_URL"
 
 Precision = Literal["auto", "int8", "bfloat16", "float32"]
 
 
-class LlmSettings(BaseModel):
+class LlmSettings(Settings):
     """How to talk to the model. The address and the model's name are run options."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     concurrency: int | None = Field(
         None, ge=1, le=256, description="Requests in flight: 16 on srframe's server, else 1."

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections import deque
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +19,31 @@ VERSION = 1
 FILE_NAME = "llm.jsonl"
 
 
-def call_entry(number: int, poll: int, request: Request, reply: Reply) -> dict[str, Any]:
-    return {
-        "call": number,
-        "poll": poll,
-        "digest": _digest(request),
-        "question": request.messages[-1].content,
-        "reply": asdict(reply),
-    }
+class Transcript:
+    """Appends to a JSON-lines file, so that a killed run keeps its replies too."""
 
+    def __init__(self, path: Path | None) -> None:
+        self.path, self._has_begun = path, False
 
-def to_text(entries: list[dict[str, Any]]) -> str:
-    return "".join(json.dumps(entry) + "\n" for entry in [{"version": VERSION}, *entries])
+    def add_call(self, number: int, poll: int, request: Request, reply: Reply) -> None:
+        question = request.messages[-1].content
+        self._add(
+            call=number, poll=poll, digest=_digest(request), question=question, reply=asdict(reply)
+        )
+
+    def add_reading(self, value: Any) -> None:
+        self._add(reading=value)
+
+    def end(self, poll: int) -> None:
+        if self._has_begun:
+            self._add(poll=poll)
+
+    def _add(self, **entry: Any) -> None:
+        if self.path is not None:
+            entries = [entry] if self._has_begun else [{"version": VERSION}, entry]
+            with self.path.open("a", encoding="utf-8") as file:
+                file.writelines(json.dumps(entry) + "\n" for entry in entries)
+            self._has_begun = True
 
 
 class Replay:
@@ -38,20 +52,20 @@ class Replay:
     def __init__(self, path: Path) -> None:
         file = path / FILE_NAME if path.is_dir() else path
         try:
-            header, *entries = map(json.loads, file.read_text(encoding="utf-8").splitlines())
-            version = header["version"]
-            if version == VERSION:
-                self._calls = {
-                    entry["call"]: (entry["poll"], entry["digest"], Reply(**entry["reply"]))
-                    for entry in entries
-                    if "call" in entry
-                }
-                self._readings = deque(entry["reading"] for entry in entries if "reading" in entry)
+            header, *rest = map(json.loads, file.read_text(encoding="utf-8").splitlines())
+            if header["version"] != VERSION:
+                raise ValueError(f"it has version {header['version']}, not {VERSION}")
+            # A resumed run lost its calls in flight, so only its first stretch repeats.
+            entries = list(takewhile(lambda entry: "version" not in entry, rest))
+            self._calls = {
+                entry["call"]: (entry["poll"], entry["digest"], Reply(**entry["reply"]))
+                for entry in entries
+                if "call" in entry
+            }
+            self._readings = deque(entry["reading"] for entry in entries if "reading" in entry)
+            self.last_poll: int = max((entry.get("poll", 0) for entry in entries), default=0)
         except (OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(f"llm.replay: {file} is no readable transcript ({error}).") from error
-        if version != VERSION:
-            raise InputError(f"llm.replay: {file} has version {version}, and not {VERSION}.")
-        self.last_poll = max((poll for poll, _, _ in self._calls.values()), default=0)
+            raise InputError(f"llm.replay: cannot read the transcript {file}: {error}") from error
 
     def reply(self, number: int, poll: int, request: Request) -> Reply | None:
         """The call's reply, if the recorded run had it by this poll."""

@@ -9,6 +9,7 @@ import torch
 
 BLOCK = 64
 TYPICAL_ROWS = 16
+PIECE = 1 << 17
 
 
 def is_supported() -> bool:
@@ -33,8 +34,14 @@ class Int8Linear(torch.nn.Module):
     def __init__(self, linear: torch.nn.Linear, turn: torch.Tensor, levels: int) -> None:
         super().__init__()
         self.turn, self.bias = turn, linear.bias
-        weights, steps = _in_steps(linear.weight.detach().to(turn.dtype), turn, levels)
-        self.product = _Product(weights.round_().to(torch.int8), steps.flatten())
+        weights = torch.empty_like(linear.weight, dtype=torch.int8)
+        steps = torch.empty(len(weights), 1)
+        # In pieces that fit the processor's cache.
+        size = max(PIECE // linear.in_features, 1)
+        for rows in (slice(start, start + size) for start in range(0, len(weights), size)):
+            piece, steps[rows] = _in_steps(linear.weight[rows].to(turn.dtype), turn, levels)
+            weights[rows] = piece.round_()
+        self.product = _Product(weights, steps.flatten())
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         rows, steps = _in_steps(inputs.reshape(-1, inputs.shape[-1]), self.turn, 127)

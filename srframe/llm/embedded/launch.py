@@ -34,7 +34,7 @@ def open_server(
     from srframe.llm.embedded.sampler import Sampler
     from srframe.llm.embedded.server import ChatServer
 
-    transformers.logging.disable_progress_bar()
+    transformers.utils.logging.disable_progress_bar()
     if threads:
         torch.set_num_threads(threads)
     try:

@@ -85,6 +85,7 @@ class TokenTree:
         idle.sort(key=lambda cell: -cell.used)
         self._drop(set(idle[SPARE_CELLS:]))
 
+    @torch.inference_mode()
     def _drop(self, dropped: set[Cell]) -> None:
         for cell in dropped:
             assert cell.parent is not None
