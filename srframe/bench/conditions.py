@@ -58,7 +58,7 @@ def _with_irrelevant_column(instance: Instance, rng: np.random.Generator) -> Ins
     return replace(
         instance,
         problem=replace(problem, X=widen(problem.X), inputs=tuple(inputs)),
-        tests={key: replace(rows, X=widen(rows.X)) for key, rows in instance.tests.items()},
+        tests={key: rows._replace(X=widen(rows.X)) for key, rows in instance.tests.items()},
         truth=truth,
     )
 

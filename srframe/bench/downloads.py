@@ -1,4 +1,4 @@
-"""Measured data is not shipped: it is read from SRFRAME_DATA, or downloaded once from its origin."""
+"""Measured data is not shipped: it is read from SRFRAME_DATA, or downloaded from its origin."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Where trials run: on this machine's cores or on a Dask cluster. Both yield outcomes as they end."""
+"""Where trials run: on this machine or on a Dask cluster. Both yield outcomes as they end."""
 
 import queue
 import threading

@@ -11,13 +11,15 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveInt, Validation
 
 from srframe.bench.judge import Truth
 from srframe.bench.ranges import Input
-from srframe.bench.tasks import HeldRows, Instance, Suite, Task
+from srframe.bench.tasks import Instance, Suite, Task
 from srframe.data.problem import Problem, Variable
+from srframe.data.study import HeldRows
 from srframe.errors import InputError
 from srframe.expr import DEFAULT_OPERATORS, operator_names, parse
 
 DEFAULT_ROWS = 200
 DEFAULT_TEST_ROWS = 1000
+_PLAIN_TARGET = Variable("y")
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class FormulaTask(Task):
     name: str
     formula: str
     inputs: tuple[Input, ...]
-    target: Variable = Variable("y")
+    target: Variable = _PLAIN_TARGET
     ood_inputs: tuple[Input, ...] = ()  # Without them, the judge's wider box.
     strict_units: bool = False
     rows: int = DEFAULT_ROWS

@@ -10,9 +10,10 @@ import numpy as np
 from srframe.bench.downloads import DataFile, fetch, find_local
 from srframe.bench.judge import Truth
 from srframe.bench.ranges import Input
-from srframe.bench.tasks import HeldRows, Instance, Task, thinned
+from srframe.bench.tasks import Instance, Task, thinned
 from srframe.data.problem import Problem, Variable
 from srframe.data.readers import read_table
+from srframe.data.study import HeldRows
 from srframe.errors import InputError
 
 

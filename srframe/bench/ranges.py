@@ -33,7 +33,7 @@ class Input:
         return rng.uniform(self.low, self.high, rows)
 
     def widened(self) -> "Input":
-        """Twice as wide about the same centre, except that a positive lower bound at most halves."""
+        """Twice as wide about the same centre, but a positive lower bound at most halves."""
         margin = (self.high - self.low) / 2
         low = max(self.low - margin, self.low / 2) if self.low > 0 else self.low - margin
         return replace(self, low=low, high=self.high + margin)

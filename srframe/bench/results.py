@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from srframe.core.settings import Settings
 from srframe.errors import InputError
+from srframe.runs.record import Errors
 
 FORMAT = 1
 RESULTS_FILE = "results.jsonl"
@@ -52,11 +53,6 @@ class Trial(_Record):
     @property
     def key(self) -> str:
         return json.dumps(self.model_dump(mode="json"), sort_keys=True)
-
-
-class Errors(_Record):
-    r2: float
-    wmape: float
 
 
 class Outcome(_Record):

@@ -10,17 +10,9 @@ import numpy as np
 
 from srframe.bench.judge import Truth
 from srframe.data.problem import Problem
+from srframe.data.study import HeldRows
 from srframe.errors import InputError
 from srframe.expr import DEFAULT_OPERATORS
-
-
-@dataclass(frozen=True, eq=False)
-class HeldRows:
-    """Rows that no search sees. The columns of X are the problem's inputs."""
-
-    X: np.ndarray
-    y: np.ndarray
-    groups: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,19 +4,18 @@ import time
 import traceback
 from functools import cache
 
-import numpy as np
-
 from srframe.bench.conditions import present
 from srframe.bench.environment import describe_hardware, loaded_versions
 from srframe.bench.judge import Verdict, count_nodes, judge
-from srframe.bench.results import Errors, Outcome, Trial
+from srframe.bench.results import Outcome, Trial
 from srframe.bench.suites import load_suite
-from srframe.bench.tasks import HeldRows
 from srframe.core import RunOptions
 from srframe.core.pipeline import load_pipeline
+from srframe.data.study import HeldRows
 from srframe.errors import SrframeError
 from srframe.expr import Expression, evaluate
 from srframe.runs import solve
+from srframe.runs.record import Errors
 
 _load_suite_once = cache(load_suite)
 
@@ -72,9 +71,6 @@ def _run(trial: Trial) -> Outcome:
 
 
 def _errors(formula: Expression, names: tuple[str, ...], rows: HeldRows) -> Errors:
-    """A formula with no value on some row has the worst error."""
-    misses = evaluate(formula, dict(zip(names, rows.X.T, strict=True)), rows.groups) - rows.y
-    with np.errstate(all="ignore"):
-        r2 = 1 - np.mean(misses**2) / rows.y.var() if misses.any() else 1.0
-        wmape = np.abs(misses).sum() / np.abs(rows.y).sum() if misses.any() else 0.0
-    return Errors(r2=-np.inf if np.isnan(r2) else r2, wmape=np.inf if np.isnan(wmape) else wmape)
+    return Errors.of(
+        evaluate(formula, dict(zip(names, rows.X.T, strict=True)), rows.groups), rows.y
+    )

@@ -34,7 +34,7 @@ class Worker:
 
         def give_up() -> None:
             timed_out.set()
-            process.kill()
+            self.kill()
 
         watchdog = threading.Timer(timeout, give_up)
         watchdog.daemon = True
@@ -57,13 +57,16 @@ class Worker:
 
     def kill(self) -> None:
         """End the trial in progress. Any thread may call this."""
-        if self._process:
-            self._process.kill()
+        if process := self._process:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                if sys.platform != "win32":
+                    os.killpg(process.pid, signal.SIGKILL)  # With whatever it has started.
+                process.kill()
 
     def close(self) -> None:
         if self._process:
             with contextlib.suppress(BrokenPipeError), self._process, self._log:
-                self._process.kill()
+                self.kill()
             self._process = None
 
     def _start(self, cores: int) -> "subprocess.Popen[bytes]":
@@ -82,7 +85,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=environment,
-            start_new_session=True,  # Ctrl-C is for the runner, which must not record it as a crash.
+            start_new_session=True,  # Ctrl-C is for the runner: it must not look like a crash.
         )
         return self._process
 

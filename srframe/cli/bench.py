@@ -1,5 +1,7 @@
 """srframe bench and srframe compare"""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -95,18 +97,19 @@ def bench(
         "device": device, "llm": llm, "model": model, "knowledge": knowledge, "learn": learn,
         "jobs": cores_per_run,
     }  # fmt: skip
-    trials = runner.plan(
-        suite,
-        _pipelines(pipeline or [], config, options.parse_settings(set_), shared),
-        problems=names,
-        part=part,
-        every=every,
-        seeds=range(seed, seed + seeds),
-        conditions=Conditions.checked(
-            {"track": track, "noise": noise, "irrelevant": irrelevant, "rows": rows}
-        ),
-        operators=[] if operators == "own" else options.split_list(operators or "") or None,
-    )
+    with redirect_stdout(sys.stderr):  # Some packages print when they are imported.
+        trials = runner.plan(
+            suite,
+            _pipelines(pipeline or [], config, options.parse_settings(set_), shared),
+            problems=names,
+            part=part,
+            every=every,
+            seeds=range(seed, seed + seeds),
+            conditions=Conditions.checked(
+                {"track": track, "noise": noise, "irrelevant": irrelevant, "rows": rows}
+            ),
+            operators=[] if operators == "own" else options.split_list(operators or "") or None,
+        )
     workers = max(RunOptions.checked({"jobs": jobs}).threads // cores_per_run, 1)
     outcomes: list[Outcome] = []
     stored = 0

@@ -1,0 +1,1 @@
+"""Operon, gplearn, PhySO and a neural network as srframe pipelines."""

@@ -1,0 +1,1 @@
+"""One short part for each srframe role, to copy and change."""
