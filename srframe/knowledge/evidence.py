@@ -1,0 +1,91 @@
+"""Holds candidate terms against the data, to choose the few that the library has room for."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from srframe.core import Context, Rows
+from srframe.expr import Expression, constant, evaluate, variable
+from srframe.kernels import Effort, fit
+from srframe.kernels.rows import typical_size
+
+_ROWS = 128
+_EXPLAINED = 1e-18  # A mean squared error in logarithms that is rounding alone.
+_EFFORT = Effort(starts=4)
+
+
+class Evidence(NamedTuple):
+    gain: float  # The share of a plain power law's error that the term removes, from 0 to 1.
+    trials: list[Expression]  # Whole formulas around the term, for the search to score.
+
+
+def weigh(terms: Sequence[Expression], context: Context) -> list[Evidence]:
+    """Try each term as one more factor in a power law of the inputs."""
+    problem, all_rows = context.problem, context.rows
+    if all_rows.groups is not None:
+        return [Evidence(0.0, _admitted(context, [constant() * term, term])[:1]) for term in terms]
+    rows = all_rows.take(np.arange(0, len(all_rows), -(-len(all_rows) // _ROWS)))
+    columns = dict(zip(problem.names, rows.X.T, strict=True))
+    inputs = [variable(name) for name, values in columns.items() if values.all()]
+    logs = [np.ones(len(rows)), *(np.log(np.abs(columns[x.name])) for x in inputs)]
+    usable = rows.y != 0
+    log_y = np.log(np.abs(rows.y[usable]))
+    plain_error = _regress(np.column_stack(logs)[usable], log_y)[1]
+    found = []
+    for fitted in _with_constants_fitted(terms, context, rows):
+        gain, trials = 0.0, [constant() * fitted]
+        with np.errstate(all="ignore"):
+            log_term = np.log(np.abs(evaluate(fitted, columns))) if _is_fitted(fitted) else np.nan
+        if np.isfinite(log_term).all() and plain_error > _EXPLAINED and len(log_y) > len(logs) + 4:
+            powers, error = _regress(np.column_stack([*logs, log_term])[usable], log_y)
+            gain, powers = 1 - error / plain_error, np.round(2 * powers[1:]) / 2
+            if gain > 0.01 and 0 < abs(powers[-1]) and np.abs(powers).max() <= 6:
+                trials.append(_product([*inputs, fitted], powers))
+        found.append(Evidence(max(gain, 0.0), _admitted(context, trials)))
+    return found
+
+
+def _with_constants_fitted(
+    terms: Sequence[Expression], context: Context, rows: Rows
+) -> list[Expression]:
+    """Each term with the constants that suit it best as a factor of a power law."""
+    problem, places = context.problem, [k for k, term in enumerate(terms) if term.constants]
+    if not places:
+        return list(terms)
+    by_ratio = Rows(rows.X, rows.y, rows.weights, softness=0.1 * typical_size(rows.y))
+    positive = [name for name, low in zip(problem.names, rows.X.min(0), strict=True) if low > 0]
+    law = reduce(mul, (variable(name) ** constant(value=0.0) for name in positive[:12]), constant())
+    forms = [form for k in places for form in (law * terms[k], law / terms[k], constant() * terms[k])]
+    batch, losses = fit(problem.batch(forms, by_ratio), _EFFORT, context.options.seed, context.jobs)
+    fitted = list(terms)
+    for order, (place, own) in enumerate(zip(places, losses.reshape(-1, 3), strict=True)):
+        if np.isfinite(own.min()):
+            fitted[place] = batch[3 * order + int(own.argmin())].args[1]
+    return fitted
+
+
+def _is_fitted(term: Expression) -> bool:
+    return all(leaf.value is not None for leaf in term.constants)
+
+
+def _regress(design: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    if not len(target):
+        return np.zeros(design.shape[1]), 0.0
+    weights = np.linalg.lstsq(design, target, rcond=1e-9)[0]
+    return weights, float(np.mean((design @ weights - target) ** 2))
+
+
+def _product(factors: Sequence[Expression], powers: np.ndarray) -> Expression:
+    product = constant()
+    for factor, power in zip(factors, powers.tolist(), strict=True):
+        if power:
+            raised = factor if abs(power) == 1 else factor ** abs(power)
+            product = product * raised if power > 0 else product / raised
+    return product
+
+
+def _admitted(context: Context, formulas: Sequence[Expression]) -> list[Expression]:
+    return [formula for formula in formulas if context.admits(formula)]
