@@ -1,0 +1,226 @@
+"""Fits the constants of one given formula, from many starts, and says how well they are known."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from srframe.core import Context, Listener, RunOptions, build_part, registry
+from srframe.core.compiling import compiling_announced
+from srframe.data.problem import Problem
+from srframe.errors import InputError
+from srframe.expr import Expression, constant, name_constants, parse
+from srframe.kernels import Batch, Effort, Rows, Symbols, fit, node_adjoints
+from srframe.kernels.nodes import CONSTANT
+
+_BLIND_DRAWS, _BLIND_EFFORT = 96, Effort(starts=4, iterations=25, most_iterations=100)
+_MIXING_ROUNDS, _MIXING_EFFORT = 12, Effort(iterations=25, most_iterations=100, tolerance=1e-6)
+_POPULATION, _CHILDREN, _FINALISTS = 24, 128, 4
+_MOST_POLISHES = 20
+_SAME_LOSS = 1e-7  # The relative difference under which two fits count as one.
+_ROUNDING_LOSS = 1e-27
+_RANK_TOLERANCE = 1e-13
+_BLOCK_ROWS = 16_384
+
+
+@dataclass(frozen=True)
+class FormulaFit:
+    """A constant with a value per group has a tuple of values, and one of errors."""
+
+    expression: Expression
+    constants: dict[str, Any]
+    standard_errors: dict[str, Any]
+    rss: float  # The sum of squared residuals, each times its row's weight if there are any.
+    degrees_of_freedom: int
+
+
+def fit_formula(
+    problem: Problem,
+    formula: str | Expression,
+    *,
+    start: Mapping[str, float] | None = None,
+    calibrator: str = "least-squares",
+    seed: int = 0,
+    jobs: int | None = None,
+    listeners: Iterable[Listener] = (),
+) -> FormulaFit:
+    """Fit `formula` on all rows. In text, every name that is not an input is a constant.
+
+    The fit from `start` stands unless another start ends in a lower loss.
+    """
+    registry.load_operators()
+    expression = _with_starts(
+        name_constants(
+            parse(formula, problem.names, None) if isinstance(formula, str) else formula
+        ),
+        start or {},
+    )
+    options = RunOptions.checked({"seed": seed, "jobs": jobs})
+    context = Context(problem, options, listeners=listeners)
+    with compiling_announced(context.notify):
+        part = build_part(context, "calibrator", calibrator, {})
+        try:
+            given = problem.batch([expression], context.rows)
+            fits = part.calibrate(Batch.join([given, _good_starts(given, context)]))
+            fits = part.polish(fits.batch.on(context.rows))
+            finalists = _distinct(fits.losses)[:2]
+            fits = part.polish(fits.batch.take(np.append(0, finalists)).on(problem.rows))
+            for _ in range(_MOST_POLISHES):
+                before, fits = fits.losses.min(), part.polish(fits.batch)
+                if not fits.losses.min() < before * (1 - 1e-12):
+                    break
+        finally:
+            part.close()
+        if not np.isfinite(fits.losses).any():
+            raise InputError(
+                f"{expression} is not finite on every row for any constants that were tried. "
+                "Check the formula against the data, or give starting values."
+            )
+        is_best = fits.losses <= fits.losses.min() * (1 + _SAME_LOSS) + _ROUNDING_LOSS
+        best = fits.batch[int(is_best.argmax())]
+        fitted = expression.with_values(_values_by_leaf(expression, best))
+        errors = standard_errors(fitted, problem.symbols, problem.rows)
+    names = [leaf.name for leaf in fitted.constants]
+    weights = np.ones(len(problem)) if problem.weights is None else problem.weights
+    estimated = sum(np.size(leaf.value) for leaf in _free(fitted, problem.symbols))
+    return FormulaFit(
+        fitted,
+        {leaf.name: leaf.value for leaf in fitted.constants},
+        dict(zip(names, errors, strict=True)),
+        float(weights @ (problem.predict(fitted) - problem.y) ** 2),
+        int(np.count_nonzero(weights) - estimated),
+    )
+
+
+def standard_errors(expression: Expression, symbols: Symbols, rows: Rows) -> list[Any]:
+    """The least-squares standard error of each of `expression.constants`.
+
+    It is 0 for a constant that its bounds fix, and NaN for one that the data cannot determine.
+    """
+    expression = _named(expression)
+    free = _free(expression, symbols)
+    ends = np.cumsum([0, *(np.size(leaf.value) for leaf in free)])
+    # Only the triangular factor of [J r] is kept, so memory does not grow with the rows.
+    factor = np.zeros((0, ends[-1] + 1))
+    groups = np.zeros(len(rows), int) if rows.groups is None else rows.groups
+    for group, members in enumerate(
+        np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    ):
+        own = expression.with_values(
+            leaf.value[group] if isinstance(leaf.value, tuple) else leaf.value
+            for leaf in expression.constants
+        )
+        column_of = {
+            leaf.name: first + group * isinstance(leaf.value, tuple)
+            for leaf, first in zip(free, ends, strict=False)
+        }
+        for first in range(0, len(members), _BLOCK_ROWS):
+            block = members[first : first + _BLOCK_ROWS]
+            values, adjoints = node_adjoints(own, symbols, rows.X[block])
+            table = np.zeros((len(block), ends[-1] + 1))
+            for node, adjoint in zip(own.walk(), adjoints, strict=True):
+                if node.op == "constant" and node.name in column_of:
+                    table[:, column_of[node.name]] += np.where(np.isfinite(adjoint), adjoint, 0)
+            table[:, -1] = rows.y[block] - values[-1]
+            table *= np.sqrt(rows.weights[block, None])
+            factor = np.linalg.qr(np.vstack([factor, table]), mode="r")
+    errors = _errors(factor, np.count_nonzero(rows.weights))
+    found = {
+        leaf.name: tuple(errors[low:high]) if isinstance(leaf.value, tuple) else errors[low]
+        for leaf, low, high in zip(free, ends, ends[1:], strict=False)
+    }
+    return [found.get(leaf.name, 0.0) for leaf in expression.constants]
+
+
+def _errors(factor: np.ndarray, row_count: int) -> list[float]:
+    """Standard errors from the triangular factor of [J r]."""
+    slopes, rss = factor[:, :-1], np.sum(factor[:, -1] ** 2)
+    if not slopes.size or not np.isfinite(factor).all():
+        return [math.nan] * slopes.shape[1]
+    sizes = np.abs(slopes).max(0)
+    sizes[sizes == 0] = 1.0
+    _, singular, directions = np.linalg.svd(slopes / sizes)
+    rank = np.count_nonzero(singular > _RANK_TOLERANCE * singular[0])
+    variance = rss / (row_count - rank) if row_count > rank else math.nan
+    spread = np.linalg.norm(directions[:rank] / singular[:rank, None], axis=0)
+    is_undetermined = np.linalg.norm(directions[rank:], axis=0) > 1e-6
+    return np.where(is_undetermined, math.nan, math.sqrt(variance) * spread / sizes).tolist()
+
+
+def _named(expression: Expression) -> Expression:
+    serials = iter(range(expression.size))
+    return expression.transform(
+        lambda node: (
+            node._replace(name=f"#{next(serials)}")
+            if node.op == "constant" and not node.name
+            else node
+        )
+    )
+
+
+def _free(expression: Expression, symbols: Symbols) -> list[Expression]:
+    fixed = {entry.name for entry in symbols.constants if entry.low == entry.high}
+    return [leaf for leaf in expression.constants if leaf.name not in fixed]
+
+
+def _values_by_leaf(expression: Expression, fitted: Expression) -> list[Any]:
+    """The fitted values in the order of `expression.constants`. A batch drops their names."""
+    values: dict[str | int, Any] = {}
+    for place, (own, found) in enumerate(zip(expression.walk(), fitted.walk(), strict=True)):
+        if own.op == "constant":
+            values[own.name or place] = found.value
+    return list(values.values())
+
+
+def _with_starts(expression: Expression, start: Mapping[str, float]) -> Expression:
+    names = [leaf.name for leaf in expression.constants]
+    for name, value in start.items():
+        if name not in names:
+            known = ", ".join(filter(None, names)) or "none"
+            raise InputError(f"{name} has a start but is not a constant. The constants: {known}.")
+        if not math.isfinite(value):
+            raise InputError(f"The start of {name} must be a finite number.")
+    return expression.substitute({name: constant(name, value) for name, value in start.items()})
+
+
+def _good_starts(given: Batch, context: Context) -> Batch:
+    """The best distinct minima that blind starts, and mixtures of their results, lead to."""
+    blind = given.take([0])
+    blind.nodes["value"][blind.nodes["code"] == CONSTANT] = math.nan
+    pair = Batch.join([given, blind])
+    seeds = context.rng.integers(2**63, size=_BLIND_DRAWS)
+    drawn = [fit(pair, _BLIND_EFFORT, int(seed), context.jobs) for seed in seeds]
+    pool = Batch.join([batch for batch, _ in drawn])
+    population, losses = pool, np.concatenate([losses for _, losses in drawn])
+    for _ in range(_MIXING_ROUNDS):
+        kept = _distinct(losses)[:_POPULATION]
+        if len(kept) < 2:
+            break
+        children, child_losses = fit(
+            _mixed(population.take(kept), pool, context.rng), _MIXING_EFFORT, 0, context.jobs
+        )
+        population = Batch.join([population.take(kept), children])
+        losses = np.append(losses[kept], child_losses)
+    return population.take(_distinct(losses)[:_FINALISTS])
+
+
+def _mixed(parents: Batch, pool: Batch, rng: np.random.Generator) -> Batch:
+    """Copies of the parents, best ones most often, with a few constants swapped or shaken."""
+    children = parents.take((len(parents) * rng.random(_CHILDREN) ** 2).astype(int))
+    own = children.nodes["value"].reshape(_CHILDREN, -1)
+    form = parents.take([0]).nodes
+    donated = pool.nodes["value"].reshape(len(pool), -1)[rng.integers(len(pool), size=_CHILDREN)]
+    shaken = own * np.exp(rng.normal(size=own.shape) * rng.choice([0.3, 1.5], (_CHILDREN, 1)))
+    other = np.where((rng.random(own.shape) < 0.5) & np.isfinite(donated), donated, shaken)
+    is_changed = (form["code"] == CONSTANT) & (rng.random(own.shape) < 0.35)
+    children.nodes["value"] = np.where(is_changed, other, own).ravel()
+    return replace(children, group_values=None)
+
+
+def _distinct(losses: np.ndarray) -> np.ndarray:
+    """The finite losses from the lowest up, without those that repeat the one before."""
+    order = np.argsort(losses, kind="stable")[: np.count_nonzero(np.isfinite(losses))]
+    ranked = losses[order]
+    return order[ranked > np.append(-1.0, ranked[:-1] * (1 + 1e-3))]
