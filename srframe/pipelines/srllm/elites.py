@@ -1,0 +1,82 @@
+"""The best formulas of an evolution, and what they say about each symbol."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srframe.core import Batch, Scored
+from srframe.expr import Expression
+from srframe.kernels import Symbols
+from srframe.pipelines.srllm.library import Symbol
+
+_ADDED, _KEPT = 30, 15  # Formulas an epoch.
+
+
+class Elite(NamedTuple):
+    expression: Expression  # With its fitted constants.
+    form: Expression  # As it was sampled, without coefficients.
+    reward: float
+
+
+class Elites:
+    """Kept as batches: trees are only built for whoever asks."""
+
+    def __init__(self, symbols: Symbols) -> None:
+        self._fitted = self._forms = Batch.of([], symbols)
+        self._rewards, self._epochs = np.empty(0), 0
+
+    def add(self, results: Scored, forms: Batch) -> None:
+        keys = forms.keys
+        ranked = np.argsort(-results.scores, kind="stable")
+        ranked = ranked[np.sort(np.unique(keys[ranked], return_index=True)[1])]
+        is_new = np.isfinite(results.losses[ranked]) & ~np.isin(keys[ranked], self._forms.keys)
+        new = ranked[is_new][:_ADDED]
+        self._epochs += 1
+        rewards = np.append(self._rewards, results.scores[new])
+        kept = np.argsort(-rewards, kind="stable")[: _KEPT * self._epochs]
+        self._fitted = Batch.join([self._fitted, results.batch.take(new)]).take(kept)
+        self._forms = Batch.join([self._forms, forms.take(new)]).take(kept)
+        self._rewards = rewards[kept]
+
+    def best(self, count: int | None = None) -> list[Elite]:
+        return [
+            Elite(self._fitted[item], self._forms[item], reward)
+            for item, reward in enumerate(self._rewards[:count].tolist())
+        ]
+
+    def values(self, symbols: Iterable[Symbol]) -> dict[str, float]:
+        """For each symbol, the mean over elites with it of reward times its share of the elite."""
+        subtrees = [Counter(_shapes(form)) for form in self._forms]
+        shares = (self._rewards / self._forms.sizes).tolist()
+        values = {}
+        for symbol in symbols:
+            shape = _shapes(symbol.expression)[-1]
+            found = [
+                s * own[shape] for s, own in zip(shares, subtrees, strict=True) if shape in own
+            ]
+            values[symbol.name] = symbol.length * float(np.mean(found)) if found else 0.0
+        return values
+
+    def state(self) -> list[Any]:
+        return [self._fitted.state(), self._forms.state(), self._rewards, self._epochs]
+
+    def restore(self, state: list[Any]) -> None:
+        self._fitted, self._forms = (Batch.from_state(s, self._forms.symbols) for s in state[:2])
+        self._rewards, self._epochs = state[2:]
+
+
+def _shapes(expression: Expression) -> list[str]:
+    """A text for each subtree that is the same for both orders of a sum or a product."""
+    shapes, stack = [], list[str]()
+    for node in expression.walk():
+        if node.args:
+            parts = [stack.pop() for _ in node.args]
+            shape = f"{node.op}{sorted(parts) if node.op in ('add', 'mul') else parts}"
+            shape = shape.replace("'", "")
+        else:
+            shape = str(node.value) if node.op == "number" else node.name or "?"
+        stack.append(shape)
+        shapes.append(shape)
+    return shapes

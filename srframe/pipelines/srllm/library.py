@@ -1,0 +1,166 @@
+"""The symbols that formulas are made of. Composites can be added and removed during a run."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from srframe.core import Context
+from srframe.errors import InputError
+from srframe.expr import (
+    Expression,
+    canonical,
+    constant,
+    from_data,
+    number,
+    operator_names,
+    to_data,
+    variable,
+)
+from srframe.expr.units import dimension_of
+from srframe.pipelines.srllm import monomials
+from srframe.pipelines.srllm.settings import SrllmSettings
+from srframe.score.reward import usual_length
+
+Kind = Literal["variable", "constant", "number", "derived", "composite"]
+ONE = "1"
+_LONGEST_COMPOSITE = 0.7  # As a share of the longest formula.
+_MOST_GROUPS, _MOST_SCALES, _MOST_FREE_POWERS = 16, 8, 12
+
+
+class SymbolRefused(InputError):
+    """A composite that cannot join the library. `reason` is a short phrase to count by."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    name: str
+    expression: Expression  # Fully expanded.
+    kind: Kind
+    description: str
+    dimension: np.ndarray
+
+    @property
+    def length(self) -> int:
+        return self.expression.size
+
+
+class Library:
+    def __init__(self, context: Context, settings: SrllmSettings) -> None:
+        self._context, problem = context, context.problem
+        self.operators = _operators(context, settings)
+        self.max_length = settings.max_length or usual_length(problem)
+        self.symbols: dict[str, Symbol] = {}
+        self.put(ONE, number(1), "number", "the number 1")
+        for column in problem.inputs:
+            self.put(column.name, variable(column.name), "variable", column.description)
+        for entry in problem.constants:
+            self.put(entry.name, constant(entry.name), "constant", entry.description)
+        for _ in range(settings.free_constants):
+            name = self.spare_name("free")
+            self.put(name, constant(name, 1.0), "constant", "a free constant")
+        if settings.derived_leaves:
+            for stem, expression, description in self._derived():
+                if expression and expression.args and not self._twin_of(expression):
+                    self.put(self.spare_name(stem), expression, "derived", description)
+
+    def add(self, name: str, expression: Expression, description: str = "") -> Symbol:
+        """Add a composite. Its leaves may be any of the library's symbols."""
+        if name in self.symbols:
+            raise SymbolRefused("used name", f"The name {name} is taken.")
+        if unknown := {node.name for node in expression.walk()} - {"", *self.symbols}:
+            raise SymbolRefused("unknown name", f"Unknown symbols: {', '.join(sorted(unknown))}.")
+        expression = expression.transform(
+            lambda node: self.symbols[node.name].expression if node.name else node
+        )
+        if barred := expression.operators - self._context.allowed:
+            raise SymbolRefused(
+                "operator not allowed", f"Not allowed: {', '.join(sorted(barred))}."
+            )
+        if expression.size > (longest := int(_LONGEST_COMPOSITE * self.max_length)):
+            raise SymbolRefused(
+                "too large", f"{name} has more than {longest} tokens when expanded."
+            )
+        if twin := self._twin_of(expression):
+            raise SymbolRefused("duplicate", f"{name} is the same as {twin.name}.")
+        return self.put(name, expression, "composite", description)
+
+    def put(self, name: str, expression: Expression, kind: Kind, description: str) -> Symbol:
+        """Add a symbol in the problem's own leaves, checking only its units."""
+        dimension = dimension_of(expression, self._context.problem.dimensions)
+        if dimension is None:
+            raise SymbolRefused("wrong units", f"The units in {name} do not agree.")
+        self.symbols[name] = Symbol(name, expression, kind, description, dimension)
+        return self.symbols[name]
+
+    def remove(self, name: str) -> None:
+        if self.symbols[name].kind not in ("derived", "composite"):
+            raise ValueError(f"{name} is one of the problem's own symbols.")
+        del self.symbols[name]
+
+    def spare_name(self, stem: str) -> str:
+        names = (f"{stem}{serial}" for serial in range(1, len(self.symbols) + 2))
+        return next(name for name in names if name not in self.symbols)
+
+    def state(self) -> list[Any]:
+        return symbols_to_data(self.symbols.values())
+
+    def restore(self, state: list[Any]) -> None:
+        self.symbols = {symbol.name: symbol for symbol in symbols_from_data(state)}
+
+    def _twin_of(self, expression: Expression) -> Symbol | None:
+        form, inputs = canonical(expression), expression.variables
+        alike = (s for s in self.symbols.values() if s.expression.variables == inputs)
+        return next((symbol for symbol in alike if canonical(symbol.expression) == form), None)
+
+    def _derived(self) -> Iterator[tuple[str, Expression | None, str]]:
+        """Leaves that follow from the units and from one regression of logarithms."""
+        context, problem = self._context, self._context.problem
+        allowed = context.allowed
+        leaves = [self.symbols[name].expression for name in problem.dimensions]
+        units = np.array(list(problem.dimensions.values()))
+        for powers in monomials.dimensionless_groups(units)[:_MOST_GROUPS]:
+            for sign in (1, -1):
+                group = monomials.product(leaves, sign * powers, allowed)
+                yield "group", group, "a dimensionless group"
+        for powers in monomials.with_unit(units, problem.target_dimension)[:_MOST_SCALES]:
+            yield "scale", monomials.product(leaves, powers, allowed), "has the target's unit"
+        if (fitted := monomials.power_law(context.rows)) is None:
+            return
+        inputs, is_positive = leaves[: len(fitted)], context.rows.X.min(0) > 0
+        for step in (1.0, 0.5):
+            steps = np.where(is_positive, step, 1.0)
+            law = monomials.product(inputs, np.round(fitted / steps) * steps, allowed)
+            yield "law", law, "the power law nearest to the data"
+        free = np.flatnonzero(is_positive & ~units[: len(fitted)].any(1))
+        if "pow" in allowed and 1 < len(free) <= _MOST_FREE_POWERS:
+            law = monomials.free_product([inputs[k] for k in free], fitted[free])
+            yield "law", law, "a power law with free exponents"
+
+
+def _operators(context: Context, settings: SrllmSettings) -> tuple[str, ...]:
+    if settings.operators and not context.problem.operators:
+        custom = [entry.name for entry in context.problem.custom_operators]
+        return operator_names([*settings.operators, *custom])
+    # A whole power is one token, and unlike pow it takes any unit and any sign.
+    powers = ("square", "cube") if "pow" in context.operators else ()
+    return tuple(dict.fromkeys([*context.operators, *powers]))
+
+
+def symbols_to_data(symbols: Iterable[Symbol]) -> list[Any]:
+    return [
+        [s.name, to_data(s.expression), s.kind, s.description, s.dimension.tolist()]
+        for s in symbols
+    ]
+
+
+def symbols_from_data(data: list[Any]) -> list[Symbol]:
+    return [
+        Symbol(name, from_data(tree), kind, description, np.array(dimension))
+        for name, tree, kind, description, dimension in data
+    ]
