@@ -77,7 +77,8 @@ def test_reads_origins_that_have_other_layouts(data_folder, tmp_path):
     data_folder(tmp_path)
     (tmp_path / "origin/nomc").mkdir(parents=True)
     (tmp_path / "origin/equations.yml").write_text(
-        "problems:\n  Third law:\n    key: kepler\n    data:\n      target: [1, 8, 27, 64, 125, 216]"
+        "problems:\n  Third law:\n    key: kepler\n    data:\n"
+        "      target: [1, 8, 27, 64, 125, 216]"
         "\n      inputs:\n        a: [1, 4, 9, 16, 25, 36]\n"
     )
     kepler = load_problem("empirical/kepler").problem

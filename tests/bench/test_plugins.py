@@ -55,7 +55,7 @@ curves = bells:curves
 
 @pytest.fixture
 def with_package(tmp_path):
-    """Runs the command in a new process, for which a package with some broken plugins is installed."""
+    """Runs the command in a new process that sees a package with some broken plugins."""
     (tmp_path / "bells.py").write_text(PACKAGE)
     info = tmp_path / "bells-1.0.dist-info"
     info.mkdir()

@@ -5,6 +5,7 @@ from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 
 from srframe_peers.contest import Answer, Contest, from_protected_prefix
+from srframe_peers.pipelines import Gplearn
 
 _BUILT_IN = ("add", "sub", "mul", "div", "sqrt", "log", "sin", "cos", "tan", "abs", "neg", "inv")
 # gplearn asks that a function be finite everywhere.
@@ -17,7 +18,7 @@ _NAMES = {name: [name] for name in (*_BUILT_IN, *_ADDED)} | {"pow": ["square"]}
 _EXACT_RMSE = 1e-12
 
 
-def search(contest: Contest, settings) -> Answer:
+def search(contest: Contest, settings: Gplearn.Settings) -> Answer:
     functions = [
         make_function(function=_ADDED[name], name=name, arity=1, wrap=contest.cores > 1)
         if name in _ADDED

@@ -9,13 +9,14 @@ from sklearn.neural_network import MLPRegressor
 
 from srframe.expr import Expression, call, number, variable
 from srframe_peers.contest import Answer, Contest
+from srframe_peers.pipelines import Network
 
 _STEPS = 200  # L-BFGS steps between looks at the validation rows and the budget.
 _PATIENCE = 5
 _PENALTIES = (1e-6, 1e-3, 1e-1)
 
 
-def search(contest: Contest, settings) -> Answer:
+def search(contest: Contest, settings: Network.Settings) -> Answer:
     """Train from one start after another, and keep the weights that do best on held-back rows."""
     table = np.column_stack([contest.X, contest.y])
     centre, spread = table.mean(axis=0), table.std(axis=0)

@@ -9,17 +9,16 @@ import sys
 import numpy as np
 import pyoperon as op
 
-from srframe.expr import Expression, call, evaluate, number, variable
+from srframe.expr import DEFAULT_OPERATORS, Expression, call, evaluate, number, variable
 from srframe_peers.contest import Answer, Contest
+from srframe_peers.pipelines import Operon
 
 EXACT_NMSE = 1e-10  # About what float32 allows.
-_SYMBOLS = {
-    name: [name.capitalize()]
-    for name in ["add", "sub", "mul", "div", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sinh", "cosh", "asin", "acos", "atan", "abs"]
-} | {"pow": ["Pow", "Square"], "square": ["Square"]}
+_SHARED = (*DEFAULT_OPERATORS, "tan", "sinh", "cosh", "atan", "abs", "square")
+_SYMBOLS = {name: [name.capitalize()] for name in _SHARED} | {"pow": ["Pow", "Square"]}
 
 
-def search(contest: Contest, settings) -> Answer:
+def search(contest: Contest, settings: Operon.Settings) -> Answer:
     dataset = op.Dataset(np.asfortranarray(np.column_stack([contest.X, contest.y])))
     *inputs, target = sorted(dataset.Variables, key=lambda column: column.Index)
     hashes = [column.Hash for column in inputs]
@@ -107,7 +106,7 @@ def search(contest: Contest, settings) -> Answer:
     return Answer(_choose(front, contest), rounds * size, exact_after)
 
 
-def read_tree(tree, names: dict[int, str]) -> tuple[Expression, int]:
+def read_tree(tree: op.Tree, names: dict[int, str]) -> tuple[Expression, int]:
     """The formula of a tree, and its length. Nodes are in postfix order, last argument first."""
     stack: list[Expression] = []
     for node in tree.Nodes:

@@ -4,15 +4,20 @@ import contextlib
 import copy
 import io
 import warnings
+from typing import Any
 
 import numpy as np
 import physo
 import torch
 
 from srframe_peers.contest import Answer, Contest, from_protected_prefix
+from srframe_peers.pipelines import Physo
 
 _OURS = {"n2": "square", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
-_SHARED = ["add", "sub", "mul", "div", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sinh", "cosh", "abs", "erf", "inv", "neg"]
+_SHARED = (
+    "add", "mul", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sinh", "cosh", "abs", "erf",
+    "inv", "neg",
+)  # fmt: skip
 _NAMES = (
     {name: [name] for name in _SHARED}
     | {ours: [theirs] for theirs, ours in _OURS.items()}
@@ -35,7 +40,7 @@ class _Referee:
         self.rank = (-1.0, 0)
         self.tokens: list[str | float] = []
 
-    def log(self, epoch, batch, rewards, **_) -> None:
+    def log(self, epoch: int, batch: Any, rewards: np.ndarray, **_: Any) -> None:
         self.candidates += len(rewards)
         capped = np.minimum(rewards, _EXACT_REWARD)
         rank, index = max(
@@ -48,8 +53,8 @@ class _Referee:
             raise _Finished
 
 
-def _tokens(program) -> list[str | float]:
-    def convert(token) -> str | float:
+def _tokens(program: Any) -> list[str | float]:
+    def convert(token: Any) -> str | float:
         if token.is_class_free_const:
             return float(program.free_consts.class_values[0][token.var_id])
         return 1.0 if token.name == "1.0" else _OURS.get(token.name, str(token.name))
@@ -57,7 +62,7 @@ def _tokens(program) -> list[str | float]:
     return [convert(token) for token in program.tokens]
 
 
-def search(contest: Contest, settings) -> Answer:
+def search(contest: Contest, settings: Physo.Settings) -> Answer:
     config = copy.deepcopy(physo.config.config2.config2)
     # Its published batches of thousands would leave a short run without one step of learning.
     affordable = min(contest.seconds * _CANDIDATES_PER_SECOND, contest.candidates)
