@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from srframe.calibrate.uncertainty import estimate
 from srframe.core import Context, Listener, RunOptions, build_part, registry
 from srframe.core.compiling import compiling_announced
 from srframe.data.problem import Problem
 from srframe.errors import InputError
 from srframe.expr import Expression, constant, name_constants, parse
-from srframe.kernels import Batch, Effort, Rows, Symbols, fit, node_adjoints
+from srframe.kernels import Batch, Effort, fit
 from srframe.kernels.nodes import CONSTANT
 
 _BLIND_DRAWS, _BLIND_EFFORT = 96, Effort(starts=4, iterations=25, most_iterations=100)
@@ -21,8 +22,6 @@ _POPULATION, _CHILDREN, _FINALISTS = 24, 128, 4
 _MOST_POLISHES = 20
 _SAME_LOSS = 1e-7  # The relative difference under which two fits count as one.
 _ROUNDING_LOSS = 1e-27
-_RANK_TOLERANCE = 1e-13
-_BLOCK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -81,88 +80,28 @@ def fit_formula(
         is_best = fits.losses <= fits.losses.min() * (1 + _SAME_LOSS) + _ROUNDING_LOSS
         best = fits.batch[int(is_best.argmax())]
         fitted = expression.with_values(_values_by_leaf(expression, best))
-        errors = standard_errors(fitted, problem.symbols, problem.rows)
-    names = [leaf.name for leaf in fitted.constants]
+    fixed = {entry.name for entry in problem.constants if entry.low == entry.high}
     weights = np.ones(len(problem)) if problem.weights is None else problem.weights
-    estimated = sum(np.size(leaf.value) for leaf in _free(fitted, problem.symbols))
+    estimated = sum(np.size(leaf.value) for leaf in fitted.constants if leaf.name not in fixed)
     return FormulaFit(
         fitted,
         {leaf.name: leaf.value for leaf in fitted.constants},
-        dict(zip(names, errors, strict=True)),
+        _standard_errors(fitted, problem, fixed),
         float(weights @ (problem.predict(fitted) - problem.y) ** 2),
         int(np.count_nonzero(weights) - estimated),
     )
 
 
-def standard_errors(expression: Expression, symbols: Symbols, rows: Rows) -> list[Any]:
-    """The least-squares standard error of each of `expression.constants`.
-
-    It is 0 for a constant that its bounds fix, and NaN for one that the data cannot determine.
-    """
-    expression = _named(expression)
-    free = _free(expression, symbols)
-    ends = np.cumsum([0, *(np.size(leaf.value) for leaf in free)])
-    # Only the triangular factor of [J r] is kept, so memory does not grow with the rows.
-    factor = np.zeros((0, ends[-1] + 1))
-    groups = np.zeros(len(rows), int) if rows.groups is None else rows.groups
-    for group, members in enumerate(
-        np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    ):
-        own = expression.with_values(
-            leaf.value[group] if isinstance(leaf.value, tuple) else leaf.value
-            for leaf in expression.constants
-        )
-        column_of = {
-            leaf.name: first + group * isinstance(leaf.value, tuple)
-            for leaf, first in zip(free, ends, strict=False)
-        }
-        for first in range(0, len(members), _BLOCK_ROWS):
-            block = members[first : first + _BLOCK_ROWS]
-            values, adjoints = node_adjoints(own, symbols, rows.X[block])
-            table = np.zeros((len(block), ends[-1] + 1))
-            for node, adjoint in zip(own.walk(), adjoints, strict=True):
-                if node.op == "constant" and node.name in column_of:
-                    table[:, column_of[node.name]] += np.where(np.isfinite(adjoint), adjoint, 0)
-            table[:, -1] = rows.y[block] - values[-1]
-            table *= np.sqrt(rows.weights[block, None])
-            factor = np.linalg.qr(np.vstack([factor, table]), mode="r")
-    errors = _errors(factor, np.count_nonzero(rows.weights))
-    found = {
-        leaf.name: tuple(errors[low:high]) if isinstance(leaf.value, tuple) else errors[low]
-        for leaf, low, high in zip(free, ends, ends[1:], strict=False)
+def _standard_errors(fitted: Expression, problem: Problem, fixed: set[str]) -> dict[str, Any]:
+    """0 for a constant that its bounds fix, and NaN for one that the data cannot determine."""
+    rows, leaves = problem.rows, fitted.constants
+    found = estimate(fitted, problem.columns, rows.y, rows.weights, rows.groups, fixed)
+    table = found.standard_errors() if found else np.full((rows.group_count, len(leaves)), math.nan)
+    errors = {
+        leaf.name: tuple(column) if isinstance(leaf.value, tuple) else column[0]
+        for leaf, column in zip(leaves, table.T.tolist(), strict=True)
     }
-    return [found.get(leaf.name, 0.0) for leaf in expression.constants]
-
-
-def _errors(factor: np.ndarray, row_count: int) -> list[float]:
-    """Standard errors from the triangular factor of [J r]."""
-    slopes, rss = factor[:, :-1], np.sum(factor[:, -1] ** 2)
-    if not slopes.size or not np.isfinite(factor).all():
-        return [math.nan] * slopes.shape[1]
-    sizes = np.abs(slopes).max(0)
-    sizes[sizes == 0] = 1.0
-    _, singular, directions = np.linalg.svd(slopes / sizes)
-    rank = np.count_nonzero(singular > _RANK_TOLERANCE * singular[0])
-    variance = rss / (row_count - rank) if row_count > rank else math.nan
-    spread = np.linalg.norm(directions[:rank] / singular[:rank, None], axis=0)
-    is_undetermined = np.linalg.norm(directions[rank:], axis=0) > 1e-6
-    return np.where(is_undetermined, math.nan, math.sqrt(variance) * spread / sizes).tolist()
-
-
-def _named(expression: Expression) -> Expression:
-    serials = iter(range(expression.size))
-    return expression.transform(
-        lambda node: (
-            node._replace(name=f"#{next(serials)}")
-            if node.op == "constant" and not node.name
-            else node
-        )
-    )
-
-
-def _free(expression: Expression, symbols: Symbols) -> list[Expression]:
-    fixed = {entry.name for entry in symbols.constants if entry.low == entry.high}
-    return [leaf for leaf in expression.constants if leaf.name not in fixed]
+    return errors | dict.fromkeys(fixed & set(errors), 0.0)
 
 
 def _values_by_leaf(expression: Expression, fitted: Expression) -> list[Any]:

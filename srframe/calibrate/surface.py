@@ -1,4 +1,4 @@
-"""One expression's loss as a function of its constants, in the form that SciPy's optimisers take."""
+"""One expression's loss as a function of its constants, as SciPy's optimisers take it."""
 
 import math
 from functools import cache

@@ -72,16 +72,8 @@ class Agent:
                 self._learn_by_gradient(lesson.take(np.flatnonzero(lesson.rewards > 0)))
 
     def state(self) -> dict[str, Any]:
-        moments = [
-            [
-                [place, {name: _saved(value) for name, value in own.items()}]
-                for place, own in optimiser.state_dict()["state"].items()
-            ]
-            for optimiser in self._optimisers()
-        ]
         return {
-            "weights": [_saved(weights) for weights in self._weights()],
-            "moments": moments,
+            "tensors": [own.detach().cpu().numpy().copy() for own in self._tensors()],
             "replay": self.sac.replay.state(),
             "visits": self.visits.state(),
             "rehearsed": [episodes.state() for episodes in self._rehearsed],
@@ -89,14 +81,8 @@ class Agent:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        for weights, saved in zip(self._weights(), state["weights"], strict=True):
-            weights.detach().copy_(torch.tensor(saved).reshape(weights.shape))
-        for optimiser, moments in zip(self._optimisers(), state["moments"], strict=True):
-            tensors = {
-                place: {name: torch.tensor(value) for name, value in own.items()}
-                for place, own in moments
-            }
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": tensors})
+        for own, saved in zip(self._tensors(), state["tensors"], strict=True):
+            own.detach().copy_(torch.tensor(saved).reshape(own.shape))
         self.sac.replay.restore(state["replay"])
         self.visits.restore(state["visits"])
         self._rehearsed = [Episodes.from_state(saved) for saved in state["rehearsed"]]
@@ -119,16 +105,8 @@ class Agent:
         elif warm_up is None:
             self.sac.learn(rng, moves_policy=False)
 
-    def _weights(self) -> list[torch.Tensor]:
-        networks = self.policy, self.sac.critics, self.sac.targets
-        return [self.sac.log_alpha, *(w for network in networks for w in network.parameters())]
-
-    def _optimisers(self) -> list[torch.optim.Optimizer]:
-        return [self.gradient.optimiser, *self.sac.optimisers]
-
-
-def _saved(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().numpy().copy()
+    def _tensors(self) -> list[torch.Tensor]:
+        return [*self.policy.parameters(), *self.gradient.optimiser.tensors, *self.sac.tensors]
 
 
 @contextmanager

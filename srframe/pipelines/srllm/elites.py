@@ -1,5 +1,6 @@
 """The best formulas of an evolution, and what they say about each symbol."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from srframe.kernels import Symbols
 from srframe.pipelines.srllm.library import Symbol
 
 _ADDED, _KEPT = 30, 15  # Formulas an epoch.
+_VOTERS, _LARGEST_PART = 20, 24
 
 
 class Elite(NamedTuple):
@@ -45,6 +47,22 @@ class Elites:
             Elite(self._fitted[item], self._forms[item], reward)
             for item, reward in enumerate(self._rewards[:count].tolist())
         ]
+
+    def common_parts(self) -> list[Expression]:
+        """Subtrees of the best formulas, those that most of them share first.
+
+        Each has the fitted constants of its best formula, and no factor in front.
+        """
+        parts: dict[str, Expression] = {}
+        votes: dict[str, float] = {}
+        for rank, elite in enumerate(self.best(_VOTERS)):
+            own = dict(zip(_shapes(elite.expression), elite.expression.walk(), strict=True))
+            for shape, part in own.items():
+                is_scaled = part.op == "mul" and part.args[0].op == "constant"
+                if part.variables and not is_scaled and 2 < part.size <= _LARGEST_PART:
+                    parts.setdefault(shape, part)
+                    votes[shape] = votes.get(shape, 0) + math.log(part.size) / (rank + 3)
+        return [parts[shape] for shape in sorted(votes, key=votes.__getitem__, reverse=True)]
 
     def values(self, symbols: Iterable[Symbol]) -> dict[str, float]:
         """For each symbol, the mean over elites with it of reward times its share of the elite."""

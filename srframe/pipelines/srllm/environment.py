@@ -79,7 +79,7 @@ class FormulaEnv(VectorEnv):
         return self._episodes["is_broken"] > 0
 
     def formulas(self, *, bare: bool = False) -> Batch:
-        """Each episode's formula; 0/0 if it is broken or unfinished. `bare` adds no coefficients."""
+        """Each episode's formula, or 0/0 if it has none. `bare` adds no coefficients."""
         counts = self._episodes["count"] * (~self.is_broken & (self._episodes["open"] == 0))
         coefficients = bool(self._rules["coefficients"][0]) and not bare
         return self._writer.write(

@@ -48,7 +48,7 @@ class Episodes(NamedTuple):
         return cls(Steps(*state[:-2]), *state[-2:])
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def sample(
     env: FormulaEnv,
     policy: Policy,

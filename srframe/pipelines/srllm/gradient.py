@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from srframe.pipelines.srllm.adam import Adam
 from srframe.pipelines.srllm.episodes import Episodes
 from srframe.pipelines.srllm.policy import Policy
 from srframe.pipelines.srllm.settings import GradientSettings
@@ -13,7 +14,7 @@ _FLAT_ADVANTAGE = 0.1  # When all rewards are equal, the baseline is lowered by 
 class PolicyGradient:
     def __init__(self, policy: Policy, settings: GradientSettings) -> None:
         self._policy, self._settings = policy, settings
-        self.optimiser = torch.optim.Adam(policy.parameters(), settings.learning_rate, fused=True)
+        self.optimiser = Adam(policy.parameters(), settings.learning_rate)
 
     def learn(self, best: Episodes) -> None:
         settings, device = self._settings, next(self._policy.parameters()).device
@@ -36,16 +37,10 @@ class PolicyGradient:
             entropy = -(log_policy.exp() * log_policy).sum(-1)
             chosen = log_policy.gather(-1, actions).squeeze(-1)
             loss = -(advantages * chosen + entropy_weights * entropy).sum()
-            descend(self.optimiser, loss)
+            self.optimiser.descend(loss)
 
     def _advantages(self, rewards: np.ndarray) -> np.ndarray:
         if self._settings.by_rank:
             return np.searchsorted(np.sort(rewards), rewards, "right") / len(rewards)
         advantages = rewards - rewards.min()
         return advantages if advantages.any() else advantages + _FLAT_ADVANTAGE
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()

@@ -26,6 +26,7 @@ from srframe.score.reward import usual_length
 Kind = Literal["variable", "constant", "number", "derived", "composite"]
 ONE = "1"
 _LONGEST_COMPOSITE = 0.7  # As a share of the longest formula.
+_CONDENSED_LENGTH = 22  # Enough where coefficients and the insides of composites cost no tokens.
 _MOST_GROUPS, _MOST_SCALES, _MOST_FREE_POWERS = 16, 8, 12
 
 
@@ -55,19 +56,26 @@ class Library:
         self._context, problem = context, context.problem
         self.operators = _operators(context, settings)
         self.max_length = settings.max_length or usual_length(problem)
+        is_condensed = settings.coefficients and not (
+            settings.max_length or settings.expanded_lengths
+        )
+        self.most_tokens = min(
+            _CONDENSED_LENGTH if is_condensed else self.max_length,
+            problem.max_size or self.max_length,
+        )
         self.symbols: dict[str, Symbol] = {}
-        self.put(ONE, number(1), "number", "the number 1")
+        self._put(ONE, number(1), "number", "the number 1")
         for column in problem.inputs:
-            self.put(column.name, variable(column.name), "variable", column.description)
+            self._put(column.name, variable(column.name), "variable", column.description)
         for entry in problem.constants:
-            self.put(entry.name, constant(entry.name), "constant", entry.description)
+            self._put(entry.name, constant(entry.name), "constant", entry.description)
         for _ in range(settings.free_constants):
-            name = self.spare_name("free")
-            self.put(name, constant(name, 1.0), "constant", "a free constant")
+            name = self._spare_name("free")
+            self._put(name, constant(name, 1.0), "constant", "a free constant")
         if settings.derived_leaves:
             for stem, expression, description in self._derived():
-                if expression and expression.args and not self._twin_of(expression):
-                    self.put(self.spare_name(stem), expression, "derived", description)
+                if expression:
+                    self.derive(stem, expression, description)
 
     def add(self, name: str, expression: Expression, description: str = "") -> Symbol:
         """Add a composite. Its leaves may be any of the library's symbols."""
@@ -88,9 +96,26 @@ class Library:
             )
         if twin := self._twin_of(expression):
             raise SymbolRefused("duplicate", f"{name} is the same as {twin.name}.")
-        return self.put(name, expression, "composite", description)
+        return self._put(name, expression, "composite", description)
 
-    def put(self, name: str, expression: Expression, kind: Kind, description: str) -> Symbol:
+    def derive(self, stem: str, expression: Expression, description: str) -> bool:
+        """Add a leaf under a spare name, if it is new and its units agree.
+
+        Declared constants lose their fitted values, and the others their names.
+        """
+        own = {name: s.expression for name, s in self.symbols.items() if s.kind == "constant"}
+        expression = expression.transform(
+            lambda node: (
+                own.get(node.name, node._replace(name="")) if node.op == "constant" else node
+            )
+        )
+        is_consistent = dimension_of(expression, self._context.problem.dimensions) is not None
+        if not (expression.args and is_consistent) or self._twin_of(expression):
+            return False
+        self._put(self._spare_name(stem), expression, "derived", description)
+        return True
+
+    def _put(self, name: str, expression: Expression, kind: Kind, description: str) -> Symbol:
         """Add a symbol in the problem's own leaves, checking only its units."""
         dimension = dimension_of(expression, self._context.problem.dimensions)
         if dimension is None:
@@ -103,7 +128,7 @@ class Library:
             raise ValueError(f"{name} is one of the problem's own symbols.")
         del self.symbols[name]
 
-    def spare_name(self, stem: str) -> str:
+    def _spare_name(self, stem: str) -> str:
         names = (f"{stem}{serial}" for serial in range(1, len(self.symbols) + 2))
         return next(name for name in names if name not in self.symbols)
 

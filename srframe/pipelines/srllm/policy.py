@@ -15,13 +15,13 @@ class LocalReader(nn.Module):
 
     def __init__(self, tokens: int, width: int) -> None:
         super().__init__()
-        self.tokens = nn.EmbeddingBag(OPEN * (tokens + 1), width, mode="sum")
+        self.tokens = nn.Embedding(OPEN * (tokens + 1), width)
         self.values = nn.Linear(LOCAL_SIZE - OPEN, width)
-        self.register_buffer("firsts", torch.arange(OPEN) * (tokens + 1), persistent=False)
+        self.firsts = nn.Buffer(torch.arange(OPEN) * (tokens + 1))
 
     def forward(self, observations: Tensor) -> Tensor:
-        tokens = observations[:, :OPEN].long() + self.get_buffer("firsts")
-        return self.tokens(tokens) + self.values(observations[:, OPEN:LOCAL_SIZE])
+        tokens = observations[:, :OPEN].long() + self.firsts
+        return self.tokens(tokens.T).sum(0) + self.values(observations[:, OPEN:LOCAL_SIZE])
 
 
 class GlobalReader(nn.Module):
@@ -49,8 +49,9 @@ class Branch(nn.Module):
         return self._logits(self.lstm(inputs)[0])
 
     def step(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        memory = state.chunk(2, 1)
-        hidden, cell = torch.lstm_cell(self.reader(observations), memory, *self.lstm.all_weights[0])
+        lstm = self.lstm
+        weights = lstm.weight_ih_l0, lstm.weight_hh_l0, lstm.bias_ih_l0, lstm.bias_hh_l0
+        hidden, cell = torch.lstm_cell(self.reader(observations), state.chunk(2, 1), *weights)
         return self._logits(hidden), torch.cat([hidden, cell], 1)
 
     def _logits(self, hidden: Tensor) -> Tensor:
@@ -85,6 +86,8 @@ class Policy(nn.Module):
 
     def step(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """The logits for one step of many episodes, and their next states."""
+        if len(self.branches) == 1:
+            return self.branches[0].step(observations, state)
         states = state.chunk(len(self.branches), 1)
         steps = [b.step(observations, own) for b, own in zip(self.branches, states, strict=True)]
         logits, after = (torch.cat(parts, 1) for parts in zip(*steps, strict=True))

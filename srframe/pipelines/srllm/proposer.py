@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srframe.core import Batch, Proposer, Scored
-from srframe.expr import Expression, constant, from_data, to_data
+from srframe.expr import Expression, from_data, to_data
 from srframe.memory.visits import VisitTree
 from srframe.pipelines.srllm.agent import Agent
 from srframe.pipelines.srllm.elites import Elite, Elites
@@ -17,7 +17,6 @@ from srframe.pipelines.srllm.episodes import Episodes
 from srframe.pipelines.srllm.library import (
     Library,
     Symbol,
-    SymbolRefused,
     symbols_from_data,
     symbols_to_data,
 )
@@ -25,6 +24,7 @@ from srframe.pipelines.srllm.settings import SrllmSettings
 from srframe.pipelines.srllm.vocabulary import Vocabulary
 
 _LEAST_GAIN = 0.002  # A smaller rise of the best reward does not end a stagnation.
+_PART = "a part that the best formulas share"
 
 
 class Sample(NamedTuple):
@@ -86,12 +86,13 @@ class SrllmProposer(Proposer):
             if self._knowledge:
                 self._knowledge.after_evolution()
             self.evolution += 1
+            self._promote_parts()
             self._begin_evolution(list(self.library.symbols.values()))
 
     def seed(self, results: Scored) -> None:
         """Each guess becomes a leaf, with its fitted constants as their starts."""
         for guess in results.best(len(results)):
-            self._promote("guess", guess.expression, "a guess of the user's")
+            self.library.derive("guess", guess.expression, "a guess of the user's")
 
     def elites(self, count: int | None = None) -> list[Elite]:
         """This evolution's best formulas, best first."""
@@ -150,8 +151,7 @@ class SrllmProposer(Proposer):
     def _begin_evolution(self, symbols: list[Symbol]) -> None:
         context, library, settings = self.context, self.library, self.settings
         vocabulary = Vocabulary(context, library.operators, symbols, settings)
-        longest = min(library.max_length, self.problem.max_size or library.max_length)
-        env = FormulaEnv(context, vocabulary, longest, settings)
+        env = FormulaEnv(context, vocabulary, library.most_tokens, settings)
         self._visits.clear()
         self._agent = Agent(env, self._visits, settings, context.options.device, self.rng)
         self._elites = Elites(self.problem.symbols)
@@ -193,21 +193,17 @@ class SrllmProposer(Proposer):
                 )
             self._log["sac_starts"].append(self.context.budget.candidates)
 
-    def _promote(self, stem: str, expression: Expression, description: str) -> None:
-        def loosened(node: Expression) -> Expression:
-            if node.op != "constant":
-                return node
-            return (
-                constant(node.name)
-                if node.name in self.problem.dimensions
-                else node._replace(name="")
-            )
-
-        try:
-            name = self.library.spare_name(stem)
-            self.library.put(name, expression.transform(loosened), "derived", description)
-        except SymbolRefused:
-            return
+    def _promote_parts(self) -> None:
+        """Replace the last evolution's parts with this one's. Every third starts with none."""
+        library, count = self.library, self.settings.promoted
+        for symbol in list(library.symbols.values()):
+            if symbol.description == _PART:
+                library.remove(symbol.name)
+        if self.evolution % 3:
+            for part in self._elites.common_parts():
+                if not count:
+                    break
+                count -= library.derive("part", part, _PART)
 
 
 def _learn_and_sample(agent: Agent, lesson: Episodes | None, rng: np.random.Generator) -> Sample:

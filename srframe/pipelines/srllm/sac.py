@@ -11,9 +11,9 @@ import torch
 from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 
+from srframe.pipelines.srllm.adam import Adam
 from srframe.pipelines.srllm.environment import FormulaEnv
 from srframe.pipelines.srllm.episodes import Steps
-from srframe.pipelines.srllm.gradient import descend
 from srframe.pipelines.srllm.policy import Critic, Policy, initialise
 from srframe.pipelines.srllm.replay import PrioritisedReplay, Transitions
 from srframe.pipelines.srllm.settings import SrllmSettings
@@ -35,12 +35,14 @@ class SoftActorCritic:
         self.critics.to(device)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_alpha = nn.Parameter(torch.tensor(math.log(chosen.alpha), device=device))
-        self.optimisers = [
-            torch.optim.Adam(self.critics.parameters(), chosen.critic_learning_rate, fused=True),
-            torch.optim.Adam(
-                [*policy.parameters(), self.log_alpha], chosen.actor_learning_rate, fused=True
-            ),
-        ]
+        self._for_critics = Adam(self.critics.parameters(), chosen.critic_learning_rate)
+        self._for_actor = Adam([*policy.parameters(), self.log_alpha], chosen.actor_learning_rate)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that it has learned, but for the policy."""
+        weights = [self.log_alpha, *self.critics.parameters(), *self.targets.parameters()]
+        return weights + self._for_critics.tensors + self._for_actor.tensors
 
     def learn(self, rng: np.random.Generator, *, moves_policy: bool) -> None:
         """One step for the critics and α, and for the policy if `moves_policy`."""
@@ -50,7 +52,7 @@ class SoftActorCritic:
         rows, importance = replay.draw(settings.batch_size, rng)
         batch, weights = replay.transitions(rows), replay.to_torch(importance)
         values, errors = self._judge(batch)
-        descend(self.optimisers[0], (weights * errors**2).mean(1).sum())
+        self._for_critics.descend((weights * errors**2).mean(1).sum())
         polyak_update(self.critics.parameters(), self.targets.parameters(), settings.tau)
 
         with torch.set_grad_enabled(moves_policy):
@@ -60,7 +62,7 @@ class SoftActorCritic:
         entropy = -(chances * log_policy).sum(1).detach()
         target = settings.entropy_share * (batch.steps.offsets > _ALLOWED).sum(1).clamp(1).log()
         alpha_losses = self.log_alpha * (entropy - target)
-        descend(self.optimisers[1], (weights * (actor_losses + alpha_losses)).mean())
+        self._for_actor.descend((weights * (actor_losses + alpha_losses)).mean())
 
         if settings.refresh_all:
             rows = np.arange(replay.size())

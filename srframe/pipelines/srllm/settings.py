@@ -73,6 +73,7 @@ class SrllmSettings(Settings):
     free_constants: int = Field(0, ge=0, le=16, description="Constant tokens that start at 1.")
     complete_units: bool = Field(True, description="The leaf 1 takes whatever unit a slot needs.")
     derived_leaves: bool = Field(True, description="Dimensionless groups and power laws as leaves.")
+    promoted: int = Field(4, ge=0, description="Parts of the best formulas that become leaves.")
     visit_bonus: float = Field(0.25, ge=0, description="c in sqrt(c ln(epoch + 1)/(visits + 1)).")
     repeat_penalty: float = Field(6, ge=0, description="Off the logit that would end a repeat.")
     look_ahead: bool = Field(True, description="Sample the next batch while this one is fitted.")
