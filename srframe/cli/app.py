@@ -1,12 +1,11 @@
 """The list of commands, and the exit status of each kind of failure."""
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from srframe.cli import knowledge, llm
 from srframe.cli.bench import bench, compare
 from srframe.cli.fit import fit
 from srframe.cli.plugins import plugins
@@ -58,9 +57,8 @@ def _root(
 
 for _command in (run, fit, resume, show, predict, export, report, bench, compare, plugins):
     app.command()(_command)
-for _module in ("knowledge", "llm"):
-    if find_spec(f"srframe.cli.{_module}"):
-        app.add_typer(import_module(f"srframe.cli.{_module}").app, name=_module)
+app.add_typer(knowledge.app, name="knowledge")
+app.add_typer(llm.app, name="llm")
 
 
 def main() -> None:

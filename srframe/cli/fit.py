@@ -37,7 +37,7 @@ def fit(
     jobs: shared.Jobs = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Fit the constants of a given formula, with their standard errors."""
+    """Fit a given formula's constants, with standard errors."""
     from srframe.report.progress import ProgressView
     from srframe.report.terminal import print_fit
     from srframe.runs import api

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def run(
     data: Annotated[
         str | None,
-        Argument(metavar="[DATA]", help="A table, a problem.toml, or SUITE/NAME [a demo]."),
+        Argument(metavar="DATA", help="A table, a problem.toml, or SUITE/NAME [a demo]."),
     ] = None,
     target: Annotated[
         list[str] | None,

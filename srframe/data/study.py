@@ -223,4 +223,4 @@ def _weights(weights: np.ndarray | None, errors: np.ndarray | None) -> np.ndarra
         raise InputError("Give either weights or measurement errors, not both.")
     if not (errors > 0).all():
         raise InputError(f"Measurement errors must be above zero, but one is {errors.min():g}.")
-    return (errors.min() / errors) ** 2
+    return errors**-2.0
