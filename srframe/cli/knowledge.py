@@ -23,7 +23,9 @@ _say = partial(typer.echo, err=True)
 
 
 @app.command("list")
-def list_(base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False) -> None:
+def list_(
+    base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False
+) -> None:
     """List the shipped bases, or the entries of one."""
     from srframe.knowledge.bases import load_entries, locate, read_base
 
@@ -67,7 +69,9 @@ def search(
 
 
 @app.command()
-def check(base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False) -> None:
+def check(
+    base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False
+) -> None:
     """Name every fault by file, entry and field. Exits with 2 if there is one."""
     from srframe.knowledge.bases import read_base
 

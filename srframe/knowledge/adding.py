@@ -58,11 +58,16 @@ def _check_whole(target: Symbol, formula: str, symbols: list[Symbol]) -> None:
     try:
         key = tuple(
             Ingredient(
-                name=s.name, meaning=s.meaning, unit=s.unit, constant=s.expression == constant(s.name)
+                name=s.name,
+                meaning=s.meaning,
+                unit=s.unit,
+                constant=s.expression == constant(s.name),
             )
             for s in symbols
         )
-        Entry(target=target.name, meaning=target.meaning, formula=formula, unit=target.unit, key=key)
+        Entry(
+            target=target.name, meaning=target.meaning, formula=formula, unit=target.unit, key=key
+        )
     except ValidationError as error:
         field, message = faults_of(error)[0]
         raise InputError(f"The formula cannot be added ({field}): {message}") from None

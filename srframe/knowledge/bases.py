@@ -83,7 +83,9 @@ def read_base(path: Path) -> BaseFile:
             raise ValueError(f"It is larger than {MAX_BYTES // 10**6} MB. Split it")
         document = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        return BaseFile(path, faults=(Fault(str(path), "", "", f"Cannot read it as TOML. {error}."),))
+        return BaseFile(
+            path, faults=(Fault(str(path), "", "", f"Cannot read it as TOML. {error}."),)
+        )
     if not document:
         return BaseFile(path)
     if fault := _fault_of_heading(document):

@@ -88,7 +88,10 @@ def _load(name: str) -> Any:
 
 
 def _read_cache(path: Path, probe: np.ndarray) -> dict[str, np.ndarray]:
-    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as npz:
+    with (
+        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+        np.load(path) as npz,
+    ):
         if npz["probe"].shape == probe.shape and np.allclose(npz["probe"], probe, atol=1e-4):
             return dict(zip(npz["digests"].tolist(), npz["vectors"], strict=True))
     return {}

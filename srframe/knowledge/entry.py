@@ -107,7 +107,9 @@ class Entry(_Record):
         if found is None:
             raise FieldError("formula", "It adds unlike units, or takes a function of a unit.")
         if self.unit is not None and not np.allclose(found, dimension(self.unit)):
-            raise FieldError("unit", f"The formula gives {format_dimension(found)}, not {self.unit}.")
+            raise FieldError(
+                "unit", f"The formula gives {format_dimension(found)}, not {self.unit}."
+            )
 
     def _has_fitting_units(self, known: dict[str, np.ndarray]) -> bool:
         unknown = {part.name: constant(part.name) for part in self.key if part.name not in known}

@@ -18,6 +18,7 @@ _EFFORT = Effort(starts=4)
 
 
 class Evidence(NamedTuple):
+    term: Expression  # With starts for its constants.
     gain: float  # The share of a plain power law's error that the term removes, from 0 to 1.
     trials: list[Expression]  # Whole formulas around the term, for the search to score.
 
@@ -26,7 +27,7 @@ def weigh(terms: Sequence[Expression], context: Context) -> list[Evidence]:
     """Try each term as one more factor in a power law of the inputs."""
     problem, all_rows = context.problem, context.rows
     if all_rows.groups is not None:
-        return [Evidence(0.0, _admitted(context, [constant() * term, term])[:1]) for term in terms]
+        return [Evidence(t, 0.0, _admitted(context, [constant() * t, t])) for t in terms]
     rows = all_rows.take(np.arange(0, len(all_rows), -(-len(all_rows) // _ROWS)))
     columns = dict(zip(problem.names, rows.X.T, strict=True))
     inputs = [variable(name) for name, values in columns.items() if values.all()]
@@ -42,9 +43,9 @@ def weigh(terms: Sequence[Expression], context: Context) -> list[Evidence]:
         if np.isfinite(log_term).all() and plain_error > _EXPLAINED and len(log_y) > len(logs) + 4:
             powers, error = _regress(np.column_stack([*logs, log_term])[usable], log_y)
             gain, powers = 1 - error / plain_error, np.round(2 * powers[1:]) / 2
-            if gain > 0.01 and 0 < abs(powers[-1]) and np.abs(powers).max() <= 6:
+            if gain > 0.01 and abs(powers[-1]) > 0 and np.abs(powers).max() <= 6:
                 trials.append(_product([*inputs, fitted], powers))
-        found.append(Evidence(max(gain, 0.0), _admitted(context, trials)))
+        found.append(Evidence(fitted, max(gain, 0.0), _admitted(context, trials)))
     return found
 
 
@@ -58,7 +59,9 @@ def _with_constants_fitted(
     by_ratio = Rows(rows.X, rows.y, rows.weights, softness=0.1 * typical_size(rows.y))
     positive = [name for name, low in zip(problem.names, rows.X.min(0), strict=True) if low > 0]
     law = reduce(mul, (variable(name) ** constant(value=0.0) for name in positive[:12]), constant())
-    forms = [form for k in places for form in (law * terms[k], law / terms[k], constant() * terms[k])]
+    forms = [
+        form for k in places for form in (law * terms[k], law / terms[k], constant() * terms[k])
+    ]
     batch, losses = fit(problem.batch(forms, by_ratio), _EFFORT, context.options.seed, context.jobs)
     fitted = list(terms)
     for order, (place, own) in enumerate(zip(places, losses.reshape(-1, 3), strict=True)):

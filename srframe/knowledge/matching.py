@@ -1,6 +1,7 @@
 """Matches the ingredients of entries to a problem's symbols, by meaning and unit."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ MATCH = 0.45  # Unrelated quantities have cosines up to about 0.3, and synonyms 
 _SAME_NAME = 0.6
 _FITTED = MATCH  # What leaving a constant to be fitted is worth: any real match is preferred.
 _COMPOSITE_DISCOUNT = 0.9
-_BEAM = 48
+_MOST_ENTRIES, _BEAM = 200, 24
+_RANK_COST = 0.02
 _FREE = -1
 
 
@@ -24,7 +26,7 @@ class Binding(NamedTuple):
 
     entry: Entry
     expression: Expression
-    affinity: float  # The mean over the ingredients, from 0 to 1.
+    affinity: float  # The mean over the ingredients that are not fitted, from 0 to 1.
     is_match: bool  # False for an analogy: the form, on quantities that mean something else.
 
 
@@ -33,7 +35,9 @@ class Matcher:
         self.index = index
         parts = [part for entry in index.entries for part in entry.key]
         row_of = {meaning: row for row, meaning in enumerate(index.meanings)}
-        units = {unit: dimension(unit) for unit in {part.unit for part in parts} if unit is not None}
+        units = {
+            unit: dimension(unit) for unit in {part.unit for part in parts} if unit is not None
+        }
         unknown = np.full(len(BASE_UNITS), np.nan)
         self._rows = np.array([row_of[part.meaning] for part in parts], np.int64)
         self._names = np.array([part.name for part in parts], object)
@@ -41,8 +45,8 @@ class Matcher:
         self._dimensions = np.array([units.get(part.unit, unknown) for part in parts])  # type: ignore[arg-type]
         self._starts = np.cumsum([0, *(len(entry.key) for entry in index.entries)])
 
-    def bindings(self, symbols: Sequence[Symbol]) -> Iterator[list[Binding]]:
-        """The likeliest bindings of each entry, from the entry that the symbols cover best."""
+    def bindings(self, symbols: Sequence[Symbol]) -> Iterator[Binding]:
+        """Bindings of the entries that the symbols cover best: matches first, then by affinity."""
         if not self.index.entries:
             return
         affinities = self._affinities(symbols)
@@ -50,9 +54,17 @@ class Matcher:
         starts = self._starts[:-1]
         coverage = np.minimum.reduceat(best, starts)
         coverage += np.add.reduceat(best, starts) / np.diff(self._starts)
-        for place in np.argsort(-coverage, kind="stable"):
-            own = affinities[self._starts[place] : self._starts[place + 1]]
-            yield _bind(self.index.entries[place], own, symbols)
+        ranked = []
+        for place in np.argsort(-coverage, kind="stable")[:_MOST_ENTRIES].tolist():
+            entry = self.index.entries[place]
+            own = affinities[self._starts[place] : self._starts[place + 1]].tolist()
+            for rank, chosen in enumerate(_choices(entry, own, symbols)):
+                if bound := [row[k] for row, k in zip(own, chosen, strict=True) if k != _FREE]:
+                    ranked.append((min(bound) >= MATCH, fmean(bound), rank, entry, chosen))
+        # Each entry's likeliest bindings come before the far-fetched ones of any other.
+        ranked.sort(key=lambda item: (not item[0], _RANK_COST * item[2] - item[1]))
+        for is_match, affinity, _, entry, chosen in ranked:
+            yield Binding(entry, _written(entry, chosen, symbols), affinity, is_match)
 
     def _affinities(self, symbols: Sequence[Symbol]) -> np.ndarray:
         """How well each symbol (column) stands for each ingredient (row), from 0 to 1."""
@@ -75,34 +87,36 @@ class Matcher:
         return np.column_stack(columns)
 
 
-def _bind(entry: Entry, affinities: np.ndarray, symbols: Sequence[Symbol]) -> list[Binding]:
+def _choices(
+    entry: Entry, affinities: list[list[float]], symbols: Sequence[Symbol]
+) -> list[tuple[int, ...]]:
     """A beam search over one symbol for each ingredient, no symbol twice."""
     beam: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
-    for part, row in zip(entry.key, affinities.tolist(), strict=True):
+    for part, row in zip(entry.key, affinities, strict=True):
         # Composites enter only where they match: as analogies they would crowd out the columns.
-        choices = [
+        options = [
             (place, value)
             for place, value in enumerate(row)
             if value >= MATCH or not symbols[place].expression.args
         ]
-        choices += [(_FREE, _FITTED)] * part.constant
+        options += [(_FREE, _FITTED)] * part.constant
         grown = [
-            (total + value, (*chosen, place))
+            (total - value, (*chosen, place))
             for total, chosen in beam
-            for place, value in choices
+            for place, value in options
             if place == _FREE or place not in chosen
         ]
-        beam = sorted(grown, key=lambda item: -item[0])[:_BEAM]
+        beam = sorted(grown)[:_BEAM]
+    return [chosen for _, chosen in beam]
+
+
+def _written(entry: Entry, chosen: Sequence[int], symbols: Sequence[Symbol]) -> Expression:
     uses = [node.name for node in entry.expression.walk()]
-    bindings = []
-    for total, chosen in beam:
-        values, weakest = {}, 1.0
-        for part, row, place in zip(entry.key, affinities, chosen, strict=True):
-            if place == _FREE:
-                is_shared = uses.count(part.name) > 1
-                values[part.name] = constant(f"{entry.target}_{part.name}" if is_shared else "")
-            else:
-                values[part.name], weakest = symbols[place].expression, min(weakest, row[place])
-        formula = entry.expression.substitute(values)
-        bindings.append(Binding(entry, formula, total / len(chosen), bool(weakest >= MATCH)))
-    return bindings
+    return entry.expression.substitute(
+        {
+            part.name: symbols[place].expression
+            if place != _FREE
+            else constant(f"{entry.target}_{part.name}" if uses.count(part.name) > 1 else "")
+            for part, place in zip(entry.key, chosen, strict=True)
+        }
+    )

@@ -9,7 +9,14 @@ from pydantic import ValidationError
 
 from srframe.expr import Expression, to_display, variable, written_out
 from srframe.knowledge.bases import unused_name
-from srframe.knowledge.definitions import GRAMMAR, describe, describe_all, plain, read_definition
+from srframe.knowledge.definitions import (
+    GRAMMAR,
+    Definition,
+    describe,
+    describe_all,
+    plain,
+    read_definition,
+)
 from srframe.knowledge.entry import MAX_TEXT, Entry
 from srframe.knowledge.fingerprint import CONSTANT, fingerprint
 from srframe.knowledge.splitting import entry_of, form_of, sub_terms
@@ -73,22 +80,22 @@ class Reflection:
             for share in range(count)
         ]
 
-    def read(self, text: str, formula: Expression) -> int:
-        """Keep each line that names a true part of the formula, and count them."""
+    def read(self, text: str, formula: Expression) -> list[Definition]:
+        """Keep and return each line that names a true part of the formula."""
         form = form_of(formula)
-        true_parts = {fingerprint(node) for node in form.walk() if node.args} - {CONSTANT}
-        true_parts -= {fingerprint(node) for node in form.walk() if not node.args}
+        trivial = {CONSTANT, *(fingerprint(node) for node in form.walk() if not node.args)}
+        true_parts = {fingerprint(node): node for node in reversed(list(form.walk()))}
         known = {name: symbol.expression for name, symbol in self.symbols.items()}
-        kept, refusal = 0, Rejected("no part", "The reply names no part of the formula.")
+        kept = []
         for line in [line for line in text.splitlines() if "=" in line][: 4 * _MOST_PARTS]:
             with suppress(Rejected):
                 name, term, explanation = read_definition(line, known)
-                if name and fingerprint(term) in true_parts:
-                    self.namings.setdefault(fingerprint(term), Naming(name, explanation))
+                if name and (mark := fingerprint(term)) in true_parts.keys() - trivial:
+                    self.namings.setdefault(mark, Naming(name, explanation))
                     known.setdefault(name, term)
-                    kept += 1
+                    kept.append(Definition(name, true_parts[mark], explanation))
         if not kept:
-            raise refusal
+            raise Rejected("no part", "The reply names no part of the formula.")
         return kept
 
     def entries(self, formula: Expression, source: str, only_named: bool = False) -> list[Entry]:
@@ -103,7 +110,9 @@ class Reflection:
             naming = self.namings.get(mark)
             if naming is None and only_named:
                 continue
-            name, meaning = (stem, about) if term is form else (f"{stem}_part{number}", f"part of {about}")
+            name, meaning = (
+                (stem, about) if term is form else (f"{stem}_part{number}", f"part of {about}")
+            )
             with suppress(ValidationError):
                 entries.append(
                     entry_of(
@@ -111,7 +120,9 @@ class Reflection:
                         self.symbols,
                         target=naming.name if naming else name,
                         meaning=(naming and naming.explanation) or meaning,
-                        unit=target.unit if term is form and target.unit else unit_of(term, self.symbols.values()),
+                        unit=target.unit
+                        if term is form and target.unit
+                        else unit_of(term, self.symbols.values()),
                         content=plain(f"From {target.name} = {to_display(formula)}.", MAX_TEXT),
                         reflection=f"Try it when explaining {plain(about)}.",
                         source=plain(source),

@@ -19,8 +19,7 @@ from srframe.knowledge.settings import KnowledgeSettings
 from srframe.knowledge.symbols import Symbol, symbols_of
 from srframe.llm import Rejected
 
-_MOST_ENTRIES = 200  # Entries whose bindings are worked out at one time.
-_TERMS_PER_ENTRY = 12
+_MOST_CHECKED = 1000
 
 
 class Retriever:
@@ -58,6 +57,8 @@ class Retriever:
             return Matcher(index)
 
     def nearest(self, text: str, count: int) -> list[Entry]:
+        if self.is_empty:
+            return []
         return [hit.entry for hit in self.by_meaning.index.search(text, count)]
 
     def _open(self, entries: list[Entry]) -> KnowledgeIndex:
@@ -76,18 +77,16 @@ class Retriever:
 def usable_terms(
     matcher: Matcher, symbols: Sequence[Symbol], checker: TermChecker, analogies: bool
 ) -> Iterator[Binding]:
-    """Distinct bound terms that pass the checks, from the best-covered entries first."""
+    """Distinct bound terms that pass the checks, the likeliest first."""
     seen = set()
-    for bindings in islice(matcher.bindings(symbols), _MOST_ENTRIES):
-        given = 0
-        for binding in bindings:
-            if given < _TERMS_PER_ENTRY and (analogies or binding.is_match):
-                with suppress(Rejected):
-                    term = checker.check(binding.expression)
-                    if (mark := checker.fingerprint(term)) not in seen:
-                        seen.add(mark)
-                        given += 1
-                        yield binding._replace(expression=term)
+    for binding in islice(matcher.bindings(symbols), _MOST_CHECKED):
+        if not (analogies or binding.is_match):
+            return
+        with suppress(Rejected):
+            term = checker.check(binding.expression)
+            if (mark := checker.fingerprint(term)) not in seen:
+                seen.add(mark)
+                yield binding._replace(expression=term)
 
 
 def retrieved_terms(context: Context, most: int = 24) -> list[Expression]:
@@ -101,7 +100,7 @@ def retrieved_terms(context: Context, most: int = 24) -> list[Expression]:
     symbols, checker = symbols_of(context.problem), TermChecker(context)
     checker.remember((symbol.name, symbol.expression) for symbol in symbols)
     terms = usable_terms(retriever.by_meaning, symbols, checker, analogies=False)
-    return [term.expression for term in sorted(terms, key=lambda term: -term.affinity)[:most]]
+    return [term.expression for term in islice(terms, most)]
 
 
 def _paths(names: str | None) -> list[Path]:

@@ -16,6 +16,7 @@ class KnowledgeSettings(Settings):
     retrieved: int = Field(2, ge=0, description="Entries retrieved for each of them.")
     built: int = Field(4, ge=0, description="Retrieved terms that join the library an evolution.")
     tried: int = Field(120, ge=0, description="Retrieved terms held against the data for that.")
+    trials: bool = Field(True, description="Test terms on the data, and try analogies too.")
     evicted: int = Field(1, ge=0, description="Composites evicted an evolution, once they abound.")
     capacity: int = Field(12, ge=1, description="Most composites in the library.")
     samples: int | None = Field(

@@ -1,0 +1,1 @@
+"""Car-following models from vehicle trajectories: an srframe plugin."""

@@ -1,0 +1,239 @@
+"""What happens between evolutions: retrieval, inference, eviction and reflection."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from srframe.expr import Expression
+from srframe.knowledge.bases import GENERAL, add_entries
+from srframe.knowledge.consultation import Consultation
+from srframe.knowledge.definitions import read_definition
+from srframe.knowledge.evidence import weigh
+from srframe.knowledge.index import NONE
+from srframe.knowledge.inference import inference_requests
+from srframe.knowledge.matching import Matcher
+from srframe.knowledge.reflection import Naming, Reflection
+from srframe.knowledge.retrieval import Retriever
+from srframe.knowledge.shortlist import Shortlist
+from srframe.knowledge.symbols import Symbol, column_symbol
+from srframe.llm import Rejected, Reply, client_for
+from srframe.llm.settings import EMBEDDED
+from srframe.pipelines.srllm.knowledge_stock import Stock
+
+if TYPE_CHECKING:
+    from srframe.pipelines.srllm.proposer import SrllmProposer
+
+RUN_FILE = "knowledge.toml"
+_PACKED_SAMPLES = 4
+_REFLECTED_RANK = 0.4  # About that of a term whose entry matches the columns well.
+# How much a prompt shows, to the embedded model and to others.
+_SHOWN_SYMBOLS, _SHOWN_ELITES, _SHOWN_SIZE = {True: 12, False: 60}, {True: 1, False: 5}, 30
+
+
+class KnowledgeLoop:
+    """Neither the language model nor the sentence model is touched in the first evolution."""
+
+    def __init__(self, proposer: SrllmProposer) -> None:
+        self.proposer, self.context = proposer, (context := proposer.context)
+        llm = client_for(context)
+        self.retriever = Retriever(context, GENERAL if llm else NONE)
+        self.settings = settings = self.retriever.settings
+        self.model = llm and Consultation(llm, context.budget, settings.llm_share)
+        self.stock = Stock(context, proposer.library, settings)
+        self.shortlist = Shortlist(context, settings, self.stock.checker)
+        self.target = column_symbol(context.problem, context.problem.target)
+        self.reflection = Reflection(self.stock.given, self.target)
+        self._is_small = context.llm == EMBEDDED
+        self._reflected_reward = -math.inf
+        self._returned: Expression | None = None
+        self._retrieve(self.retriever.by_words)
+        self._build()
+        self.stock.begin_evolution()
+
+    def after_epoch(self) -> None:
+        if self.model:
+            self.model.poll()
+
+    def after_evolution(self) -> None:
+        proposer, model = self.proposer, self.model
+        if not self.context.budget.lasts():
+            return
+        self.stock.end_evolution()
+        values = proposer.symbol_values()
+        # New composites give new matches, but ever fewer: look after evolutions 1, 2, 4, 8, ...
+        if not self.retriever.is_empty and (proposer.evolution + 1).bit_count() == 1:
+            self._retrieve(self.retriever.by_meaning)
+        picked = []
+        if model and model.is_busy:
+            model.let_the_model_load()
+        elif model and model.has_time():
+            picked = self.stock.pick(values)
+            self._infer(model, picked, values)
+            self._reflect_on_the_best(model)
+        if model and (self.settings.wait == "always" or self.context.options.max_candidates):
+            model.wait()
+        if model and self.settings.reflect:
+            model.reserve_a_reply()
+        self._build()
+        self.stock.evict(values, picked)
+        self.stock.begin_evolution()
+
+    def conclude(self, best: Expression) -> None:
+        self._returned = best
+
+    def close(self) -> None:
+        """Explain the returned formula and keep its parts: a failure here leaves the result."""
+        context, best = self.context, self._returned
+        context.notes["composites"] = self.stock.summary()
+        if best is None:
+            return
+        try:
+            self._reflect_at_the_end(best)
+        finally:
+            context.notes.pop("parts", None)
+            if parts := self.reflection.in_parts(best):
+                context.notes["parts"] = parts
+            self._keep(best, only_named=False)
+            self._learn(best)
+
+    def state(self) -> dict[str, Any]:
+        """Calls in flight are not kept: a resumed run asks again after its next evolution."""
+        namings = {mark.hex(): list(naming) for mark, naming in self.reflection.namings.items()}
+        return {
+            "stock": self.stock.state(),
+            "shortlist": self.shortlist.state(),
+            "namings": namings,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.stock.restore(state["stock"])
+        self.shortlist.restore(state["shortlist"])
+        for mark, naming in state["namings"].items():
+            self.reflection.namings[bytes.fromhex(mark)] = Naming(*naming)
+
+    # Retrieval.
+
+    def _retrieve(self, matcher: Matcher) -> None:
+        self.proposer.offer(self.shortlist.refill(matcher, self.stock.symbols()))
+
+    def _build(self) -> None:
+        """Move the best retrieved terms into the library. That takes no model."""
+        built = 0
+        while built < self.settings.built and (definition := self.shortlist.pop()):
+            with suppress(Rejected):
+                self.stock.add(definition, "knowledge")
+                built += 1
+
+    # Inference.
+
+    def _infer(self, model: Consultation, picked: list[str], values: dict[str, float]) -> None:
+        settings, is_small = self.settings, self._is_small
+        symbols = {symbol.name: symbol for symbol in self.stock.symbols()}
+        examples = {
+            entry.target: entry
+            for name in picked
+            for entry in self.retriever.nearest(self._query(symbols[name]), settings.retrieved)
+        }
+        by_worth = sorted(
+            symbols.values(),
+            key=lambda s: (s.name not in picked, bool(s.expression.args), -values.get(s.name, 0)),
+        )
+        shown = by_worth[: _SHOWN_SYMBOLS[is_small]]
+        elites = [elite for elite in self.proposer.elites(100) if elite.form.size <= _SHOWN_SIZE]
+        requests = inference_requests(
+            self.target,
+            [symbol for symbol in symbols.values() if symbol in shown],
+            {
+                name: [
+                    (elite.form, elite.reward)
+                    for elite in elites
+                    if symbols[name].expression.variables <= elite.form.variables
+                ][: _SHOWN_ELITES[is_small]]
+                for name in picked
+            },
+            list(examples.values())[:: len(picked) if is_small else 1],
+            self.context.operators,
+            background=self.context.problem.description,
+            temperature=settings.temperature,
+            is_small=is_small,
+        )
+        known = {name: symbol.expression for name, symbol in symbols.items()}
+        for request in requests:
+            for _ in range(settings.samples or (_PACKED_SAMPLES if is_small else 1)):
+                model.send(request, partial(self._take_composite, model, known), settings.tries)
+
+    def _query(self, symbol: Symbol) -> str:
+        return f"{symbol.meaning or symbol.name}, for {self.target.meaning or self.target.name}"
+
+    def _take_composite(
+        self, model: Consultation, known: dict[str, Expression], reply: Reply
+    ) -> None:
+        definition = read_definition(reply.text, known, reply.cut_off)
+        term = self.stock.checker.check_formula(definition.term)
+        is_formula = self.context.admits(term)
+        if self.settings.trials:
+            (evidence,) = weigh([term], self.context)
+            self.proposer.offer([term] * is_formula + evidence.trials)
+            definition = definition._replace(term=evidence.term)
+        try:
+            self.stock.add(definition, "model")
+        except Rejected as refusal:
+            # Too long for a symbol, it may still be a fair answer to the whole problem.
+            if not (refusal.reason == "too long" and is_formula and self.settings.trials):
+                raise
+        model.llm.accept()
+
+    # Reflection.
+
+    def _reflect_on_the_best(self, model: Consultation) -> None:
+        """A small model's first round is left to inference, which the search is waiting for."""
+        if self.settings.reflect and (model.has_answered or not self._is_small):
+            for best in self.proposer.elites(1):
+                if best.reward > self._reflected_reward:
+                    self._reflected_reward = best.reward
+                    self._reflect(model, best.expression)
+
+    def _reflect_at_the_end(self, formula: Expression) -> None:
+        context, model = self.context, self.model
+        if not (model and self.settings.reflect):
+            return
+        is_at_hand = model.has_answered or (context.options.learn and not self._is_small)
+        if is_at_hand and context.budget.stop_reason not in ("interrupted", "failed"):
+            context.budget.reserve = 0.0
+            model.abandon()
+            self._reflect(model, formula)
+            model.wait(within_share=False)
+
+    def _reflect(self, model: Consultation, formula: Expression) -> None:
+        for request in self.reflection.requests(formula, self.settings.temperature, self._is_small):
+            model.send(request, partial(self._take_parts, formula))
+
+    def _take_parts(self, formula: Expression, reply: Reply) -> None:
+        for part in self.reflection.read(reply.text, formula):
+            self.shortlist.push(part, _REFLECTED_RANK)
+        self._keep(formula, only_named=True)
+
+    def _keep(self, formula: Expression, only_named: bool) -> None:
+        if self.context.folder:
+            entries = self.reflection.entries(formula, self._source(), only_named)
+            add_entries(self.context.folder / RUN_FILE, entries)
+
+    def _learn(self, formula: Expression) -> None:
+        context, path = self.context, self.context.options.learn
+        if not path:
+            return
+        r2 = 1 - context.problem.rows.squared.loss_of(context.problem.predict(formula))
+        if r2 < self.settings.learn_r2:
+            context.notify(f"Nothing is added to {path}: the formula's R² is only {r2:.2f}.")
+            return
+        added = add_entries(path, self.reflection.entries(formula, self._source(r2)))
+        context.notes["learned"] = [entry.target for entry in added]
+        context.notify(f"New entries in {path}: {len(added)}.")
+
+    def _source(self, r2: float | None = None) -> str:
+        problem = self.context.problem
+        fit = "" if r2 is None else f", with R² = {r2:.6g}"
+        return f"Found by srframe for {problem.name or problem.target.label}{fit}"
