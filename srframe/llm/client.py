@@ -68,6 +68,8 @@ class LlmClient:
         self._seed, self._device = seed, device
         self._notify, self._seconds_left = notify, seconds_left
         self._replay = Replay(Path(self.settings.replay)) if self.settings.replay else None
+        if self._replay is not None:
+            self.model = self._replay.model
         self._submitted = self._polls = self._failures_in_a_row = 0
         self._waiting: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
         self._arrived: dict[Call, Reply] = {}
@@ -119,7 +121,7 @@ class LlmClient:
         """Send a request and wait for its reply."""
         call = self.submit(request)
         while not self.collect([call], wait=1.0):
-            if self.exhausted or self._seconds_left() <= 0:
+            if self.exhausted or self._is_stopped():
                 return Reply(error="the run ended first")
         return call.reply
 
@@ -127,7 +129,7 @@ class LlmClient:
         """Wait until the model is ready, and return how many calls it takes at a time."""
         if self._replay is None:
             opener = self._open_once()
-            while opener.is_alive():
+            while opener.is_alive() and not self._is_stopped():
                 opener.join(0.1)
                 self._relay()
             self._relay()
@@ -191,13 +193,17 @@ class LlmClient:
             self._endpoint.close()
         if self._server is not None:
             self._server.stop()
-        self._transcript.end(self._polls)
+        self._transcript.end(self._polls, self.model)
 
     def __enter__(self) -> "LlmClient":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _is_stopped(self) -> bool:
+        """Whether waiting has lost its point."""
+        return self._seconds_left() <= 0
 
     def _open_once(self) -> threading.Thread:
         if self._opener is None:

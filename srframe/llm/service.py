@@ -75,6 +75,9 @@ class _RunClient(LlmClient):
         finally:
             super().close()
 
+    def _is_stopped(self) -> bool:
+        return self._context.budget.stop_reason == "interrupted" or super()._is_stopped()
+
     def _report(self) -> None:
         self._context.notes["llm"] = self.summary()
 

@@ -34,9 +34,9 @@ class Transcript:
     def add_reading(self, value: Any) -> None:
         self._add(reading=value)
 
-    def end(self, poll: int) -> None:
+    def end(self, poll: int, model: str | None) -> None:
         if self._has_begun:
-            self._add(poll=poll)
+            self._add(poll=poll, model=model)
 
     def _add(self, **entry: Any) -> None:
         if self.path is not None:
@@ -63,6 +63,7 @@ class Replay:
                 if "call" in entry
             }
             self._readings = deque(entry["reading"] for entry in entries if "reading" in entry)
+            self.model: str | None = entries[-1].get("model") if entries else None
             self.last_poll: int = max((entry.get("poll", 0) for entry in entries), default=0)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"llm.replay: cannot read the transcript {file}: {error}") from error

@@ -1,0 +1,1 @@
+"""Machine Collective Intelligence: agents of a language model revise equations together."""

@@ -1,0 +1,68 @@
+"""The Calibrator for formulas that cost a model call each: it gets the most out of every one."""
+
+import math
+from typing import Any
+
+from pydantic import Field
+
+from srframe.core import Batch, Calibrator, Fits, Settings
+from srframe.expr import Expression
+from srframe.kernels import Effort, fit
+from srframe.pipelines.mci.terms import loosened, without_each_term
+from srframe.search.gauge import Gauge, Measured
+from srframe.search.pruning import prune
+
+# A fit that saves fewer nats than this cannot pay for one more term.
+WORTHWHILE_NATS = 8.0
+
+
+class SkeletonFit(Calibrator):
+    """Many starts, on the formula as written and on a looser form; dead terms are dropped."""
+
+    class Settings(Settings):
+        starts: int = Field(12, ge=1, description="Starts for a formula with unknown constants.")
+        loosen: bool = Field(True, description="Also try it with the scales that it may lack.")
+        prune: bool = Field(True, description="Drop the terms that do not earn their place.")
+
+    def setup(self) -> None:
+        self.least_loss = 1.0
+
+    def calibrate(self, batch: Batch) -> Fits:
+        gauge = Gauge(self.context, batch.rows)
+        return Fits.measure([self._fitted(formula, gauge) for formula in batch], batch)
+
+    def state(self) -> dict[str, Any]:
+        return {"least_loss": self.least_loss}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.least_loss = state["least_loss"]
+
+    def _fitted(self, formula: Expression, gauge: Gauge) -> Expression:
+        # A formula that has all its values is a fit to go on from.
+        is_warm = bool(formula.constants) and None not in [c.value for c in formula.constants]
+        found = self._best_form(formula, gauge, is_warm)
+        if not self.settings.prune or not math.isfinite(found.loss):
+            return found.expression
+        # Trying every cut is dear, so only a fit that may become the best gets it.
+        if found.loss < self.least_loss * math.exp(-2 * WORTHWHILE_NATS / len(gauge.rows)):
+            shortest = prune(self.context, found.expression)
+            self.least_loss = min(self.least_loss, gauge.loss_of(shortest))
+            return shortest
+        while not is_warm:
+            shorter = gauge.better(found, without_each_term(found.expression))
+            if shorter is found:
+                break
+            found = shorter
+        return found.expression
+
+    def _best_form(self, formula: Expression, gauge: Gauge, is_warm: bool) -> Measured:
+        forms = [formula]
+        if self.settings.loosen and not is_warm:
+            loose = loosened(formula, [entry.name for entry in self.problem.constants])
+            if loose != formula and self.context.admits(loose):
+                forms.append(loose)
+        effort = Effort(1 if is_warm else self.settings.starts, 12, 60, 1e-4)
+        fits, losses = fit(self.problem.batch(forms, gauge.rows), effort, self.context.options.seed)
+        lengths = gauge.lengths(fits, losses)
+        choice = int(lengths.argmin())
+        return Measured(fits[choice], losses[choice], lengths[choice])
