@@ -35,6 +35,11 @@ class Budget:
         return max(self.time_limit - self.reserve - self.seconds, 0.0)
 
     @property
+    def is_overdrawn(self) -> bool:
+        """Whether most of the reserve is gone too, so that only the necessary is left to do."""
+        return self.seconds > self.time_limit - 0.3 * self.reserve
+
+    @property
     def candidates_left(self) -> float:
         return max(self.max_candidates - self.candidates, 0)
 

@@ -30,7 +30,10 @@ class Engine:
         self.scorer: Scorer = context.parts["scorer"]
         self.calibrator: Calibrator = context.parts["calibrator"]
         self.memory: Memory = context.parts["memory"]
-        self.front = Front(context.admits)  # By the loss on `context.rows`.
+        self.is_verbatim = context.settings.get("finish.steps") == "none"
+        self.front = Front(
+            (lambda _: True) if self.is_verbatim else context.admits
+        )  # By the loss on `context.rows`.
         self.by_score = Front(context.admits)
         # Losses on a Proposer's own choices of rows are only comparable among themselves.
         self.side_fronts: dict[int, Front] = {}
@@ -121,8 +124,9 @@ class Engine:
 
     def _begin(self) -> None:
         """Put a plain formula on the front, so that there is always an answer, then the guesses."""
-        plain = self.problem.batch([plainest_formula(self.problem)], self.context.rows)
-        self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
+        if not self.is_verbatim:
+            plain = self.problem.batch([plainest_formula(self.problem)], self.context.rows)
+            self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
         if self._guesses:
             # A guess's constants are worth many starts, whatever the Calibrator makes of them.
             guesses = self._as_batch(self._guesses)
@@ -160,7 +164,8 @@ class Engine:
             improved = self._side_front(fits.batch.rows.key).offer(fits.batch, fits.losses)
             if improved:
                 self.front.offer(*fit(fits.batch.take(improved).on(rows), EVALUATE_ONLY))
-        if nearly := [item for item in improved if fits.losses[item] < _NEARLY_EXACT_LOSS]:
+        nearly = [item for item in improved if fits.losses[item] < _NEARLY_EXACT_LOSS]
+        if nearly and not self.is_verbatim:
             self._check_exact(fits.batch.take(nearly))
 
     def _check_exact(self, batch: Batch) -> None:

@@ -20,6 +20,11 @@ def relative_error(expression: Expression, names: tuple[str, ...], rows: Rows) -
         )
 
 
+def rounding_loss(rows: Rows) -> float:
+    """The loss under which fits on these rows are all equally exact."""
+    return max(rows.loss_of(rows.y + EXACT_ERROR * (np.abs(rows.y) + typical_size(rows.y))), 1e-150)
+
+
 def is_exact(expression: Expression, names: tuple[str, ...], rows: Rows) -> bool:
     """Whether the error is rounding alone, and too few constants are free to force that."""
     if relative_error(expression, names, rows) > EXACT_ERROR:

@@ -34,6 +34,9 @@ class Part(ABC):  # noqa: B024 - The roles add the abstract methods.
     def restore(self, state: dict[str, Any]) -> None:  # noqa: B027
         """Take up what `state` returned. Called after `setup`."""
 
+    def conclude(self, best: Expression) -> None:  # noqa: B027
+        """Called once with the formula that the run returns, before `close`."""
+
     def close(self) -> None:  # noqa: B027
         """Called once when the search ends, for whatever reason."""
 

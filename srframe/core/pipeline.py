@@ -53,7 +53,8 @@ class Pipeline:
             section, dot, _ = key.partition(".")
             if section not in (SECTIONS if dot else ROLES):
                 raise InputError(
-                    f"Unknown setting {key!r}. Write SECTION.NAME, with one of: {', '.join(SECTIONS)}."
+                    f"Unknown setting {key!r}. Write SECTION.NAME, with one of: "
+                    f"{', '.join(SECTIONS)}."
                 )
         return merged
 
@@ -94,11 +95,12 @@ def assemble(
 
 
 def build_part(context: Context, role: str, choice: Any, values: Mapping[str, Any]) -> Any:
-    kind = (
-        registry.load(role, choice, context.options.module_paths)
-        if isinstance(choice, str)
-        else choice
-    )
+    kind = part_class(role, choice, context.options.module_paths)
+    return kind(context, kind.Settings.checked(values, role))
+
+
+def part_class(role: str, choice: Any, module_paths: Iterable[str] = ()) -> type[Part]:
+    kind = registry.load(role, choice, module_paths) if isinstance(choice, str) else choice
     if not (isinstance(kind, type) and issubclass(kind, ROLES[role])):
         raise registry.PluginError(f"The {role} {choice!r} is not a {ROLES[role].__name__}.")
-    return kind(context, kind.Settings.checked(values, role))
+    return kind

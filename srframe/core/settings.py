@@ -4,32 +4,18 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
+from srframe.data.validated import Validated
 from srframe.errors import InputError
 
 DEFAULT_TIME_LIMIT = 60.0
 
 
-class Settings(BaseModel):
-    """The base of every group of settings: frozen, and refusing unknown names."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    @classmethod
-    def checked(cls, values: Mapping[str, Any], section: str = "") -> Self:
-        """Validate `values`, with an error that names the setting at fault."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            name = ".".join(filter(None, [section, *map(str, fault["loc"])]))
-            if fault["type"] == "extra_forbidden":
-                known = ", ".join(cls.model_fields) or "none"
-                raise InputError(f"Unknown setting {name}. Known here: {known}.") from None
-            raise InputError(f"Bad value for {name}: {fault['msg']}.") from None
+class Settings(Validated):
+    """The base of every group of settings."""
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

@@ -15,6 +15,7 @@ Monomial = tuple[tuple[Expression, float], ...]  # Sorted (base, exponent) pairs
 Terms = dict[Monomial, float]  # Each monomial's coefficient; the monomial () is 1.
 
 ROUNDING = 1e-13
+_CANCELLED = 1e-14
 _MAX_REPEATS = 8  # The highest power that is written as a product when pow is not allowed.
 
 
@@ -94,7 +95,7 @@ class Algebra:
         total = dict(first)
         for monomial, coefficient in second.items():
             total[monomial] = _rounded(total.get(monomial, 0.0) + coefficient)
-            if abs(total[monomial]) <= 1e-15 * abs(coefficient):
+            if abs(total[monomial]) <= _CANCELLED * abs(coefficient):
                 del total[monomial]
         return total
 
@@ -122,7 +123,7 @@ class Algebra:
         is_whole = float(exponent).is_integer()
         factors, coefficient = self._as_product(terms, keep_sign=not is_whole)
         # A fractional power is only spread over the factors that cannot be negative.
-        spread = [(b, e) for b, e in factors if is_whole or self._is_positive(b) or e % 1]
+        spread = [(b, e) for b, e in factors if is_whole or self.is_positive(b) or e % 1]
         rest = tuple(factor for factor in factors if factor not in spread)
         powers = [(base, own * exponent) for base, own in spread]
         if not is_whole and (rest or coefficient < 0):
@@ -158,7 +159,7 @@ class Algebra:
         if op == "exp":
             return self._exponential(argument)
         inner = self.tree(argument)
-        if op == "abs" and self._is_positive(inner):
+        if op == "abs" and self.is_positive(inner):
             return argument
         # asin(sin(u)) and its like equal u on a part of the line only.
         if inner.op == OPERATORS[op].inverse and op in ("log", "sin", "cos", "tan"):
@@ -217,11 +218,11 @@ class Algebra:
             unit = abs(unit)
         return ((self.tree(self.scale(terms, 1 / unit)), 1.0),), unit
 
-    def _is_positive(self, node: Expression) -> bool:
+    def is_positive(self, node: Expression) -> bool:
         if node.op in ("add", "mul", "div"):
-            return all(map(self._is_positive, node.args))
+            return all(map(self.is_positive, node.args))
         if node.op == "pow":
-            return self._is_positive(node.args[0])
+            return self.is_positive(node.args[0])
         if is_numeric(node):
             return node.value > 0
         return node.op in ("exp", "sqrt", "abs", "cosh") or node.name in self.positive
@@ -231,6 +232,14 @@ class Algebra:
     def tree(self, terms: Terms) -> Expression:
         if not terms:
             return number(0)
+        shared = abs(next(iter(terms.values())))
+        if (
+            len(terms) > 1
+            and () not in terms
+            and shared != 1
+            and all(math.isclose(abs(value), shared, rel_tol=ROUNDING) for value in terms.values())
+        ):
+            return self._product_tree(*self._as_product(terms))
         can_subtract = "sub" in self.operators
         ordered = sorted(terms, key=lambda m: (can_subtract and terms[m] < 0, _term_order(m)))
         result = self._product_tree(ordered[0], terms[ordered[0]])

@@ -57,7 +57,9 @@ def dimension(text: str | None) -> np.ndarray:
 
 def format_dimension(exponents: np.ndarray, names: list[str] | None = None) -> str:
     """Exponents as a unit that `dimension` reads, such as "kg*m/s**2"."""
-    powers = list(zip(names or BASE_UNITS.values(), np.round(exponents, 6), strict=True))
+    powers = list(
+        zip(BASE_UNITS.values() if names is None else names, np.round(exponents, 6), strict=True)
+    )
     above, below = (
         [name if abs(p) == 1 else f"{name}**{abs(p):g}" for name, p in powers if sign * p > 0]
         for sign in (1, -1)

@@ -3,18 +3,32 @@
 from srframe.kernels.batch import Batch, Symbols
 from srframe.kernels.evaluation import jacobian, node_adjoints, predict
 from srframe.kernels.fitting import CONVERGE, EVALUATE_ONLY, fit
+from srframe.kernels.interpreter import Machine, forward, machine_for, operator_table, prepare
+from srframe.kernels.jit import inner, kernel
+from srframe.kernels.lanes import BLOCK, aligned
 from srframe.kernels.levenberg import Effort
 from srframe.kernels.rows import Rows
+from srframe.kernels.threads import spread
 
 __all__ = [
+    "BLOCK",
     "CONVERGE",
     "EVALUATE_ONLY",
     "Batch",
     "Effort",
+    "Machine",
     "Rows",
     "Symbols",
+    "aligned",
     "fit",
+    "forward",
+    "inner",
     "jacobian",
+    "kernel",
+    "machine_for",
     "node_adjoints",
+    "operator_table",
     "predict",
+    "prepare",
+    "spread",
 ]

@@ -52,7 +52,7 @@ def cached_beside(function: Callable[..., Any]) -> Iterator[None]:
 
 @cache
 def _digest(folder: Path) -> str:
-    paths = {*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")}
+    paths = {*Path(__file__).parent.glob("[!_]*.py"), *folder.glob("[!_]*.py")}
     sources = [
         text for path in sorted(paths) if b"kernels.jit import" in (text := path.read_bytes())
     ]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from srframe.core import Fits, Scorer
+from srframe.core import Batch, Fits, Scorer
 
 NATS_PER_NODE = 2.0
-LEAST_LOSS = 1e-26  # Below it, differences are rounding.
+_ROUNDING_LOSS = 1e-26
 
 
 def description_length(
@@ -16,19 +16,27 @@ def description_length(
     A constant costs the logarithm of its size over its standard error, which grows as the error
     falls: that is what keeps a few rows from being fitted exactly by as many constants.
     """
-    losses = np.maximum(losses, LEAST_LOSS)
     spare = np.maximum(rows - constants, 0)
     with np.errstate(invalid="ignore"):
-        length = 0.5 * spare * np.log(losses * rows / np.maximum(spare, 1))
+        length = 0.5 * spare * np.log(losses * (rows / np.maximum(spare, 1)))
     return np.where(
         losses < np.inf, length + 0.5 * constants * np.log(rows) + NATS_PER_NODE * costs, np.inf
     )
+
+
+def free_values(batch: Batch) -> np.ndarray:
+    """How many numbers were fitted in each expression."""
+    if batch.group_values is None:
+        return batch.constant_counts
+    is_per_group = np.ptp(batch.group_values, axis=1) > 0
+    return batch.constant_counts + batch.sum_nodes(is_per_group) * (batch.rows.group_count - 1)
 
 
 class DescriptionLength(Scorer):
     """Minus the description length a row, so that a term must save more than it costs."""
 
     def score(self, fits: Fits) -> np.ndarray:
-        batch, rows = fits.batch, len(fits.batch.rows)
-        constants = batch.constant_counts * batch.rows.group_count
-        return -description_length(fits.losses, batch.costs, constants, rows) / rows
+        batch, losses = fits.batch, np.maximum(fits.losses, _ROUNDING_LOSS)
+        return -description_length(losses, batch.costs, free_values(batch), len(batch.rows)) / len(
+            batch.rows
+        )

@@ -1,0 +1,89 @@
+"""Decides what kind of noise the data has, and so which formulas are the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from srframe.core import Context, Rows
+from srframe.core.exactness import is_exact
+from srframe.expr import Expression
+from srframe.kernels import node_adjoints
+from srframe.search.gauge import Gauge, Measured
+from srframe.search.noise import is_white, outlier_bar, outlier_errors, relative_weights, reweighted
+
+_OUTLIER_SIGMAS = 7.0
+_SOFTNESSES = (1.0, 1e-3)
+_LEAST_ROWS = 20  # Fewer say nothing about the noise.
+_POLE_NATS_PER_ROW = 0.15
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """How rows are weighted: by the size of `reference`'s predictions, and without outliers."""
+
+    reference: Expression | None = None
+    softness: float = 0.0  # 0 for absolute noise.
+    outlier_bar: float = np.inf
+
+    def apply(self, context: Context, rows: Rows) -> Rows:
+        if self.reference is None:
+            return rows
+        predictions = Gauge(context, rows).predict(self.reference)
+        predictions = np.where(np.isfinite(predictions), predictions, rows.y)
+        weights = relative_weights(predictions, self.softness) if self.softness else 1.0
+        return reweighted(rows, weights * (outlier_errors(rows, predictions) <= self.outlier_bar))
+
+
+def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) -> NoiseModel:
+    """The weighting under which the best of the fitted formulas has the shortest description."""
+    if context.problem.loss is not None or len(rows) < _LEAST_ROWS:
+        return NoiseModel()
+    gauge = Gauge(context, rows)
+    predictions = [gauge.predict(formula) for formula in formulas]
+    typical_errors = [
+        np.median(np.nan_to_num(outlier_errors(rows, p), nan=np.inf)) for p in predictions
+    ]
+    closest = int(np.argmin(typical_errors))
+    bar = outlier_bar(rows, predictions[closest], _OUTLIER_SIGMAS)
+    model = NoiseModel(formulas[closest], 0.0, bar) if bar < np.inf else NoiseModel()
+    inliers = without_idle_rows(model.apply(context, rows))
+    plain = Gauge(context, inliers).ranked(formulas)
+    if not plain or context.problem.weights is not None:
+        return model
+    if is_exact(plain[0].expression, context.problem.names, inliers):
+        return NoiseModel(plain[0].expression, 1.0, bar)
+    # Relative errors are only preferred on clear evidence, and where they are noise, not misfit.
+    shortest = _with_scale(plain[0], inliers) - max(8.0, 0.05 * len(rows))
+    for softness in _SOFTNESSES if inliers.y.min() * inliers.y.max() > 0 else ():
+        gauge = Gauge(context, reweighted(inliers, relative_weights(inliers.y, softness)))
+        for best in gauge.ranked(formulas):
+            length = _with_scale(best, gauge.rows)
+            if length < shortest and is_white(
+                inliers.X, gauge.predict(best.expression) - inliers.y
+            ):
+                shortest, model = length, NoiseModel(best.expression, softness, bar)
+    return model
+
+
+def without_idle_rows(rows: Rows) -> Rows:
+    return rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
+
+
+def _with_scale(measured: Measured, rows: Rows) -> float:
+    """A description length that can be compared between weightings."""
+    return measured.length + 0.5 * (len(rows) * np.log(rows.baseline) - np.log(rows.weights).sum())
+
+
+def pole_penalty(gauge: Gauge, formula: Expression) -> float:
+    """Nats for dividing by something that changes sign within the data."""
+    values, _ = node_adjoints(formula, gauge.problem.symbols, gauge.rows.X)
+    for place, node in enumerate(nodes := list(formula.walk())):
+        divisor = place - 1
+        if node.op == "pow" and values[divisor].max() < 0:
+            divisor -= nodes[divisor].size
+        elif node.op != "div":
+            continue
+        if values[divisor].min() < 0 < values[divisor].max():
+            return _POLE_NATS_PER_ROW * len(gauge.rows)
+    return 0.0

@@ -1,0 +1,80 @@
+"""Refits variants of a formula and compares them by description length."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from srframe.core import Batch, Context, Rows
+from srframe.core.exactness import rounding_loss
+from srframe.expr import Expression, constant, evaluate
+from srframe.expr.template import fill, match
+from srframe.kernels import Effort, fit
+from srframe.score.description_length import description_length, free_values
+
+_REFIT = Effort(iterations=25, most_iterations=80, tolerance=1e-6)
+
+
+class Measured(NamedTuple):
+    expression: Expression
+    loss: float
+    length: float
+
+
+class Gauge:
+    def __init__(self, context: Context, rows: Rows) -> None:
+        self.context, self.problem, self.rows = context, context.problem, rows
+        self.floor = rounding_loss(rows)
+
+    def predict(self, formula: Expression) -> np.ndarray:
+        columns = dict(zip(self.problem.names, self.rows.X.T, strict=True))
+        return evaluate(formula, columns, self.rows.groups)
+
+    def loss_of(self, formula: Expression) -> float:
+        return self.rows.loss_of(self.predict(formula))
+
+    def lengths(self, batch: Batch, losses: np.ndarray) -> np.ndarray:
+        # An absolute error is to a Laplace likelihood what its square is to a Gaussian one.
+        variances = np.maximum(losses, self.floor) ** (2 if self.problem.loss == "absolute" else 1)
+        return description_length(variances, batch.costs, free_values(batch), len(self.rows))
+
+    def ranked(self, formulas: Sequence[Expression], count: int = 1) -> list[Measured]:
+        """The shortest of the formulas that the run admits, refitted."""
+        batch = self.problem.batch(list(dict.fromkeys(formulas)), self.rows)
+        fitted, losses = fit(batch, _REFIT, jobs=self.context.jobs)
+        lengths, found = self.lengths(fitted, losses), list[Measured]()
+        for item in np.argsort(lengths, kind="stable"):
+            if len(found) == count or lengths[item] == np.inf:
+                break
+            if self.context.admits(formula := fitted[item]):
+                found.append(Measured(formula, losses[item], lengths[item]))
+        return found
+
+    def better(
+        self, current: Measured, variants: Sequence[Expression], slack: float = -1e-6
+    ) -> Measured:
+        """The shortest variant if it is less than `slack` nats longer than `current`."""
+        best = self.ranked(variants) if variants else []
+        return best[0] if best and best[0].length < current.length + slack else current
+
+    def simplified(self, formula: Expression) -> Expression:
+        """The canonical form; of each hole's filler if there is a template."""
+        template, simplify = self.problem.template, self.context.algebra.simplify
+        if self.rows.group_count > 1:
+            formula = formula.transform(_mean_over_groups)
+        if template is None:
+            return simplify(formula)
+        fillers = match(template, formula)
+        if fillers is None:
+            return formula
+        return fill(_with_values_of(template, formula), map(simplify, fillers))
+
+
+def _mean_over_groups(node: Expression) -> Expression:
+    return constant(node.name, np.mean(node.value)) if isinstance(node.value, tuple) else node
+
+
+def _with_values_of(template: Expression, formula: Expression) -> Expression:
+    if not template.args:
+        return formula if template.op == "constant" else template
+    return Expression(template.op, tuple(map(_with_values_of, template.args, formula.args)))

@@ -1,0 +1,128 @@
+"""One step of guided growth: from fitted trees to their most promising edits."""
+
+import math
+import threading
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from srframe.kernels import Batch
+from srframe.kernels.fitting import objective_for
+from srframe.kernels.interpreter import ARITY, SLOTS, operator_table, prepare
+from srframe.kernels.jit import kernel
+from srframe.kernels.nodes import NODE, draw
+from srframe.kernels.objective import Objective
+from srframe.kernels.threads import spread
+from srframe.search.growth.dictionary import (
+    Atoms,
+    Dictionary,
+    fill_own,
+    fill_shared,
+    new_dictionary,
+)
+from srframe.search.growth.insertions import insert
+from srframe.search.growth.normalise import FIXED
+from srframe.search.growth.patterns import Patterns, patterns_for
+from srframe.search.growth.pursuit import MAX_TERMS, regrow
+from srframe.search.growth.ranking import Hits, new_hits, set_tolls
+from srframe.search.growth.removals import simplify
+from srframe.search.growth.replacements import cross, random_node, wrap
+from srframe.search.growth.views import borrowed
+from srframe.search.growth.workspace import (
+    MAX_CHILDREN,
+    MAX_SIZE,
+    SCRATCH,
+    Brood,
+    Parent,
+    linearise_parent,
+    new_parent,
+    new_scratch,
+    shuffled,
+)
+
+_threads = threading.local()
+
+
+class Mix(NamedTuple):
+    """How many children of each kind a parent gets."""
+
+    insertions: int = 8
+    removals: int = 4
+    wraps: int = 3
+    crossings: int = 1
+    regrowths: float = 1.0
+    price: float = 0.04  # The fall in log error that one unit of cost must buy.
+
+
+def grow(
+    parents: Batch, donors: Batch, atoms: Batch, hints: Batch, operators: Collection[str], mix: Mix,
+    rng: np.random.Generator, jobs: int = 1,
+) -> tuple[Batch, np.ndarray]:
+    """Edits of each parent with starts for their constants, and the parent of each.
+
+    Terms are made from `atoms`, the parent's subtrees, its donor's, and `hints` as they are.
+    Edits are ranked on the first few blocks of `parents.rows`, which must be of one group.
+    """
+    table, patterns, rows = operator_table(), patterns_for(operators), parents.rows.packed
+    terms = Batch.join([atoms, hints]) if len(hints) else atoms
+    source = Atoms(terms.nodes, terms.offsets, len(atoms))
+    children = np.empty((len(parents), MAX_CHILDREN, MAX_SIZE), NODE)
+    sizes = np.zeros((len(parents), MAX_CHILDREN), np.int64)
+    seeds = rng.integers(2**63, size=len(parents) + 1, dtype=np.uint64)
+
+    def task(start: int, stop: int) -> None:
+        if not hasattr(_threads, "memory"):
+            _threads.memory = new_parent(), new_hits(), new_dictionary(), new_scratch()
+            _threads.seeds = None
+        parent, hits, dictionary, scratch = _threads.memory
+        brood = Brood(*scratch, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0])
+        is_new, _threads.seeds = _threads.seeds is not seeds, seeds
+        _grow_range(
+            objective_for(table, rows), parent, hits, dictionary, brood, patterns, source, mix, is_new,
+            parents.nodes, parents.offsets, donors.nodes, donors.offsets, seeds, start, stop, children, sizes,
+        )
+
+    spread(task, len(parents), jobs)
+    is_used = np.arange(MAX_SIZE) < sizes[:, :, None]
+    nodes = children.view("V16")[is_used].view(NODE)
+    return Batch.from_sizes(nodes, sizes[sizes > 0], parents.symbols).on(parents.rows), np.nonzero(sizes)[0]
+
+
+@kernel
+def _grow_range(
+    objective: Objective, parent: Parent, hits: Hits, dictionary: Dictionary, scratch: Brood, patterns: Patterns,
+    atoms: Atoms, mix: Mix, is_new: bool, nodes: np.ndarray, offsets: np.ndarray, donor_nodes: np.ndarray,
+    donor_offsets: np.ndarray, seeds: np.ndarray, start: int, stop: int, children: np.ndarray, sizes: np.ndarray,
+) -> None:
+    objective, parent, hits, dictionary = borrowed((objective, parent, hits, dictionary))
+    scratch, patterns, atoms = borrowed((scratch, patterns, atoms))
+    nodes, donor_nodes, children, sizes = borrowed((nodes, donor_nodes, children, sizes))
+    machine, rows, random = objective.machine, objective.rows, scratch.random
+    blocks = min(len(rows.target), SLOTS)
+    prepare(objective.loss_machine, rows.loss)
+    if is_new:
+        random[0] = seeds[-1]
+        fill_shared(dictionary, atoms, patterns, scratch, machine, rows.columns, blocks)
+    for item in range(start, stop):
+        brood = Brood(scratch.trees, scratch.operands, scratch.numbers, scratch.arity, random, children[item], sizes[item])
+        random[0] = seeds[item]
+        tree, donor = nodes[offsets[item] : offsets[item + 1]], donor_nodes[donor_offsets[item] : donor_offsets[item + 1]]
+        if len(tree) > MAX_SIZE:
+            continue
+        tree = shuffled(brood, patterns, tree, brood.trees[SCRATCH + 5])
+        if not linearise_parent(parent, objective, tree, blocks) < math.inf:
+            continue
+        fill_own(dictionary, tree, donor, patterns, brood, machine, rows.columns, blocks)
+        set_tolls(hits, dictionary, mix.price, 2 * mix.price, random)
+        if mix.insertions:
+            insert(parent, tree, brood, hits, dictionary, patterns, blocks, mix.insertions)
+        simplify(parent, tree, brood, hits, patterns, blocks, mix.removals, mix.price)
+        wrap(parent, tree, brood, hits, patterns, machine, rows.columns, blocks, mix.wraps, mix.price)
+        for _ in range(mix.crossings):
+            cross(parent, tree, donor, brood, patterns)
+        for _ in range(int(mix.regrowths + draw(random))):
+            node = random_node(tree, np.int64(0), len(tree), random) if draw(random) < 0.8 else len(tree) - 1
+            most = 1 + int((MAX_TERMS if node == len(tree) - 1 else 4) * draw(random) ** 2)
+            if tree[node].pinned != FIXED:
+                regrow(parent, tree, node, brood, hits, dictionary, patterns, machine, rows, blocks, most)

@@ -1,0 +1,61 @@
+"""What the residuals say about the noise: outliers, its kind, and whether any signal is left."""
+
+import numpy as np
+
+from srframe.core import Rows
+from srframe.core.exactness import EXACT_ERROR
+from srframe.kernels.rows import typical_size
+
+_NEIGHBOUR_ROWS = 512
+_OUTLIER_SHARE = 0.06
+_MAD_TO_SIGMA = 1.4826
+
+
+def relative_weights(values: np.ndarray, softness: float) -> np.ndarray:
+    """Weights for errors that grow with values larger than `softness` times the typical one."""
+    return 1 / ((values / typical_size(values)) ** 2 + softness**2)
+
+
+def reweighted(rows: Rows, weights: np.ndarray) -> Rows:
+    return Rows(rows.X, rows.y, rows.weights * weights, rows.groups, rows.loss)
+
+
+def neighbours(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the nearest other row by the columns' ranks."""
+    ranks = X.argsort(axis=0, kind="stable").argsort(axis=0).astype(np.float32)
+    distances = (ranks**2).sum(axis=1) - 2 * ranks[rows] @ ranks.T
+    distances[np.arange(len(rows)), rows] = np.inf
+    return distances.argmin(axis=1)
+
+
+def is_white(X: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether neighbouring rows' residuals agree in sign no more than chance has them."""
+    X, signs = X[:_NEIGHBOUR_ROWS], np.sign(residuals[:_NEIGHBOUR_ROWS])
+    agreement = np.mean(signs * signs[neighbours(X, np.arange(len(X)))])
+    return bool(agreement < 3 / np.sqrt(len(X)))
+
+
+def outlier_bar(rows: Rows, predictions: np.ndarray, sigmas: float) -> float:
+    """The error beyond which rows are outliers; infinite if there are none.
+
+    Outliers are few, make up most of the squared error, and have ordinary neighbours. A region
+    that the formula misses is none.
+    """
+    errors = outlier_errors(rows, predictions)
+    bar = max(
+        sigmas * _MAD_TO_SIGMA * float(np.median(errors)), 1e3 * EXACT_ERROR * typical_size(rows.y)
+    )
+    suspects = np.flatnonzero(errors > bar)
+    if not 0 < len(suspects) <= _OUTLIER_SHARE * len(rows) or not np.isfinite(errors).all():
+        return np.inf
+    if np.sum((errors[suspects] / errors.max()) ** 2) < 0.5 * np.sum((errors / errors.max()) ** 2):
+        return np.inf
+    around = errors[neighbours(rows.X, suspects)]
+    return bar if np.median(around) < 3 * max(np.median(errors), bar / 20) else np.inf
+
+
+def outlier_errors(rows: Rows, predictions: np.ndarray) -> np.ndarray:
+    """Weighted errors, less weight going to large predictions, which may have larger noise."""
+    with np.errstate(all="ignore"):
+        allowance = np.maximum(np.abs(predictions) / typical_size(rows.y), 1.0)
+        return np.abs(predictions - rows.y) * np.sqrt(rows.weights) / allowance

@@ -1,0 +1,45 @@
+"""The shortest form of a formula that the data supports."""
+
+from srframe.expr import Expression
+from srframe.expr.rewrites import rewrites
+from srframe.search.gauge import Gauge, Measured
+from srframe.search.pruning import pruned
+from srframe.search.snapping import snapped
+
+_ROUNDS = 6
+_BEAM = 3
+_MOST_REWRITES = 150
+
+
+def tidy(gauge: Gauge, current: Measured) -> Expression:
+    """Simplify, prune, snap and rewrite for as long as the description gets shorter."""
+    budget = gauge.context.budget
+    current = gauge.better(current, [gauge.simplified(current.expression)], slack=2.0)
+    for _ in range(_ROUNDS):
+        before = current
+        current = pruned(gauge, snapped(gauge, current, coefficients=False))
+        if gauge.problem.template is None and not budget.is_overdrawn:
+            current = gauge.better(current, _short_forms(gauge, current.expression))
+        if current is before or budget.is_overdrawn:
+            break
+    return snapped(gauge, current, coefficients=True).expression
+
+
+def _short_forms(gauge: Gauge, formula: Expression) -> list[Expression]:
+    """The best forms that a beam search over rewrites comes across."""
+    algebra, start = gauge.context.algebra, gauge.simplified(formula)
+    seen, beam, spent = {start: _weight(start)}, [start], 0
+    for _ in range(4):
+        found = []
+        for rewrite in (rewrite for form in beam for rewrite in rewrites(algebra, form)):
+            if (spent := spent + 1) > _MOST_REWRITES:
+                break
+            if (form := rewrite()) not in seen:
+                seen[form] = _weight(form)
+                found.append(form)
+        beam = sorted(found, key=seen.__getitem__)[:_BEAM]
+    return sorted(seen, key=seen.__getitem__)[:6]
+
+
+def _weight(formula: Expression) -> float:
+    return formula.cost + 2 * len(formula.constants)
