@@ -1,11 +1,12 @@
 """What the installed plugins are, and which settings they take."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from srframe.core import ROLES, Part, Pipeline, RunOptions, Settings, registry
+from srframe.core import ROLES, Pipeline, RunOptions, Settings, registry
+from srframe.core.pipeline import part_class
 from srframe.core.registry import PluginError
 from srframe.core.settings import EngineSettings
 from srframe.errors import InputError
@@ -72,18 +73,20 @@ def describe(kind: str, name: str) -> Plugin:
     raise PluginError(f"The {kind} {name!r} is a {type(found).__name__}, which is no {kind}.")
 
 
-def part_class(role: str, choice: Any, module_paths: Iterable[str] = ()) -> type[Part]:
-    kind = registry.load(role, choice, module_paths) if isinstance(choice, str) else choice
-    if not (isinstance(kind, type) and issubclass(kind, ROLES[role])):
-        raise PluginError(f"The {role} {choice!r} is not a {ROLES[role].__name__}.")
-    return kind
+def settings_classes(
+    chosen: Mapping[str, Any], module_paths: Iterable[str] = ()
+) -> dict[str, type[Settings]]:
+    """By section, what validates the settings of a pipeline with the `chosen` parts."""
+    parts = {role: part_class(role, chosen[role], module_paths) for role in reversed(ROLES)}
+    sections: dict[str, type[Settings]] = {role: part.Settings for role, part in parts.items()}
+    sections.update(engine=EngineSettings, finish=FinishSettings)
+    return sections
 
 
 def _describe_pipeline(name: str, pipeline: Pipeline) -> Plugin:
     chosen = pipeline.settings_under(RunOptions(pipeline=name))
     parts = {role: chosen[role] for role in reversed(ROLES)}
-    sections = {role: part_class(role, choice).Settings for role, choice in parts.items()}
-    sections |= {"engine": EngineSettings, "finish": FinishSettings}
+    sections = settings_classes(chosen)
     return Plugin(
         "pipeline",
         name,

@@ -162,7 +162,7 @@ def _figures(runs: list[Outcome], tested: set[tuple[str, str]]) -> dict[str, flo
         "wmape_ood": error("wmape", "ood"),
         "size": _median(run.nodes for run in ended),
         "seconds_to_solution": _median(run.seconds_to_solution for run in solved),
-        "candidates_to_solution": _median(run.candidates for run in solved),
+        "candidates_to_solution": _median(run.candidates_to_solution for run in solved),
         "llm_calls": fmean(run.llm_calls for run in ended) if ended else None,
     }
 

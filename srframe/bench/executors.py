@@ -2,15 +2,17 @@
 
 import queue
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, suppress
+from typing import Any
 
 from srframe.bench.results import Outcome, Trial
 from srframe.bench.worker import Worker
 from srframe.errors import InputError, SrframeError
 
 _CONNECT_SECONDS = 15
-_dask_thread = threading.local()
+_workers_of_client: dict[str, dict[int, Worker]] = {}  # On a Dask worker: by client and thread.
 
 
 def run_locally(
@@ -54,8 +56,12 @@ def run_on_cluster(
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
-    with client:
-        futures = client.map(_run_on_dask_thread, trials, timeout=timeout, pure=False)
+    with client, ExitStack() as cleanup:
+        cleanup.callback(_quietly, client.run, _end_workers, client.id)
+        futures = client.map(
+            _run_on_dask_thread, trials, timeout=timeout, owner=client.id, pure=False
+        )
+        cleanup.callback(_quietly, client.cancel, futures)
         trial_of = dict(zip(futures, trials, strict=True))
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
@@ -68,7 +74,17 @@ def run_on_cluster(
                 ) from error
 
 
-def _run_on_dask_thread(trial: Trial, timeout: float) -> Outcome:
-    if not hasattr(_dask_thread, "worker"):
-        _dask_thread.worker = Worker()
-    return _dask_thread.worker.run(trial, timeout)
+def _run_on_dask_thread(trial: Trial, timeout: float, owner: str) -> Outcome:
+    """Each benchmark has its own processes, so a cluster that lives on never runs stale code."""
+    workers = _workers_of_client.setdefault(owner, {})
+    return workers.setdefault(threading.get_ident(), Worker()).run(trial, timeout)
+
+
+def _end_workers(owner: str) -> None:
+    for worker in _workers_of_client.pop(owner, {}).values():
+        worker.close()
+
+
+def _quietly(action: Callable[..., Any], *args: Any) -> None:
+    with suppress(Exception):  # A cluster that is gone needs no tidying.
+        action(*args)

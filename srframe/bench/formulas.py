@@ -71,7 +71,11 @@ class _Entry(BaseModel):
         if unknown := {*self.ood, *self.integers, *self.logarithmic} - self.inputs.keys():
             raise InputError(f"{', '.join(sorted(unknown))} is not among its inputs.")
         inputs = tuple(
-            Input(name, *facts, integer=name in self.integers, logarithmic=name in self.logarithmic)
+            replace(
+                Input(name, *facts),
+                integer=name in self.integers,
+                logarithmic=name in self.logarithmic,
+            )
             for name, facts in self.inputs.items()
         )
         ood_inputs = tuple(

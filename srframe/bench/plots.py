@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from srframe.bench.comparison import Comparison
 
@@ -26,6 +26,8 @@ def save_plots(comparisons: Sequence[Comparison], folder: Path) -> list[Path]:
             if not axes.has_data():
                 continue
             axes.set_title(comparison.title, parse_math=False)
+            axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}")
+            axes.xaxis.set_minor_formatter(NullFormatter())
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
             for text in axes.legend(frameon=False).get_texts():

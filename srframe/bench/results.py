@@ -24,9 +24,9 @@ class Conditions(Settings):
     """How a problem is shown to a pipeline."""
 
     track: Literal["data", "units", "described"] = "data"
-    noise: float = Field(0.0, ge=0, allow_inf_nan=False)  # A share of the target's RMS.
-    irrelevant: int = Field(0, ge=0)
-    rows: int | None = Field(None, ge=1)  # None leaves the number to the problem.
+    noise: float = Field(default=0.0, ge=0, allow_inf_nan=False)  # A share of the target's RMS.
+    irrelevant: int = Field(default=0, ge=0)
+    rows: int | None = Field(default=None, ge=1)  # None leaves the number to the problem.
 
     def __str__(self) -> str:
         words = [f"{self.track} track"]
@@ -70,6 +70,7 @@ class Outcome(_Record):
     cpu_seconds: float | None = None
     seconds_to_solution: float | None = None
     candidates: int | None = None
+    candidates_to_solution: int | None = None
     stop_reason: str | None = None
     llm_calls: int = 0
     settings: dict[str, Any] = {}

@@ -6,17 +6,16 @@ from pathlib import Path
 
 import filelock
 
-from srframe.bench.catalogue import part_class
+from srframe.bench.catalogue import settings_classes
 from srframe.bench.conditions import present
 from srframe.bench.executors import run_locally, run_on_cluster
 from srframe.bench.results import Conditions, Outcome, Trial, append_outcome, open_for_appending
 from srframe.bench.suites import load_suite
-from srframe.core import ROLES, RunOptions, Settings, registry
+from srframe.core import RunOptions, registry
 from srframe.core.pipeline import load_pipeline
-from srframe.core.settings import EngineSettings, section_of
+from srframe.core.settings import section_of
 from srframe.errors import InputError
 from srframe.expr import operator_names
-from srframe.search.finish import FinishSettings
 
 _GRACE_SECONDS = 300  # For compiling and for loading a model, which time limits leave out.
 _UNLIMITED_TIMEOUT = 3600
@@ -67,10 +66,7 @@ def plan(
 def _checked(label: str, options: RunOptions) -> dict[str, object]:
     """The options as a trial stores them. A mistake is refused here, and not by every run."""
     settings = load_pipeline(options).settings_under(options)
-    kinds: dict[str, type[Settings]] = {"engine": EngineSettings, "finish": FinishSettings}
-    for role in ROLES:
-        kinds[role] = part_class(role, settings[role], options.module_paths).Settings
-    for section, kind in kinds.items():
+    for section, kind in settings_classes(settings, options.module_paths).items():
         try:
             kind.checked(section_of(settings, section), section)
         except InputError as error:

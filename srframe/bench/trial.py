@@ -51,7 +51,7 @@ def _run(trial: Trial) -> Outcome:
     else:
         verdict = Verdict(recovered=False, tidy=False, nodes=count_nodes(formula))
     row_sets = {"train": HeldRows(problem.X, problem.y, problem.groups), **instance.tests}
-    solved_after = result.notes.get("seconds_to_solution") or result.seconds
+    seconds, candidates = result.notes.get("exact_after", (result.seconds, result.candidates))
     settings = load_pipeline(options).settings_under(options)
     return Outcome(
         trial=trial,
@@ -62,8 +62,9 @@ def _run(trial: Trial) -> Outcome:
         errors={name: _errors(formula, problem.names, rows) for name, rows in row_sets.items()},
         seconds=result.seconds,
         cpu_seconds=cpu_seconds,
-        seconds_to_solution=solved_after if verdict.recovered else None,
+        seconds_to_solution=seconds if verdict.recovered else None,
         candidates=result.candidates,
+        candidates_to_solution=candidates if verdict.recovered else None,
         stop_reason=result.stop_reason,
         llm_calls=result.notes.get("llm", {}).get("calls", 0),
         settings={key: getattr(value, "__name__", value) for key, value in settings.items()},

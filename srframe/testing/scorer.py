@@ -42,5 +42,7 @@ class ScorerContract(Contract):
         with self.built() as scorer, self.built() as resumed:
             _scores(scorer, *_FORMULAS)
             resumed.restore(as_stored(scorer.state()))
-            same = np.allclose(*(_scores(part, *_FORMULAS[:-1]) for part in (scorer, resumed)))
-        require(same, "state() and restore() must carry all that it has learned.")
+            first, second = (_scores(part, *_FORMULAS[:-1]) for part in (scorer, resumed))
+        require(
+            np.allclose(first, second), "state() and restore() must carry all that it has learned."
+        )

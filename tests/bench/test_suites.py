@@ -11,7 +11,7 @@ from srframe.bench.judge import judge
 from srframe.bench.results import Conditions
 from srframe.bench.suites import is_suite_problem, load_problem, load_suite
 from srframe.errors import InputError
-from srframe.expr import evaluate
+from srframe.expr import evaluate, number
 from srframe.expr.units import parse_unit
 
 SHARED = Path(__file__).parents[3] / "shared/data"
@@ -162,3 +162,16 @@ def test_a_bad_suite_file_is_refused_with_the_cause(tmp_path, lines, message):
     (tmp_path / "own.toml").write_text(f'format = 1\n[[problem]]\nname = "p"\n{lines}\n')
     with pytest.raises(InputError, match=message):
         load_suite(str(tmp_path / "own.toml"))
+
+
+@pytest.mark.parametrize("name", ["feynman", "laws", "generated"])
+def test_the_judge_refits_a_true_form_whose_numbers_are_off(name):
+    rng = np.random.default_rng(0)
+
+    def nudge(node):
+        is_fitted = node.op == "number" and node.value % 0.5 != 0
+        return number(node.value * rng.normal(1, 0.002)) if is_fitted else node
+
+    for task in load_suite(name).select(every=3):
+        truth = present(task, Conditions(), 0).truth
+        assert judge(1.001 * truth.formula.transform(nudge), truth, refit=True).recovered, task.name

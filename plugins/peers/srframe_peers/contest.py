@@ -7,6 +7,8 @@ import numpy as np
 
 from srframe.expr import Expression, call, evaluate, number, variable
 
+_ROUNDING = 1e-13
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -26,6 +28,20 @@ class Contest:
     def names(self) -> list[str]:
         return [f"X{index + 1}" for index in range(self.X.shape[1])]
 
+    def predict(self, formula: Expression) -> np.ndarray:
+        return evaluate(formula, dict(zip(self.names, self.X.T, strict=True)))
+
+    def linearly_scaled(self, formula: Expression) -> Expression:
+        """The formula with the slope and offset that an objective blind to both takes as given."""
+        values, y = self.predict(formula), self.y
+        with np.errstate(all="ignore"):
+            slope = np.cov(values, y, bias=True)[0, 1] / values.var()
+        if not np.isfinite(slope):
+            return number(y.mean())
+        offset = y.mean() - slope * values.mean()
+        formula = formula if abs(slope - 1) < _ROUNDING else slope * formula
+        return formula if abs(offset) < _ROUNDING * y.std() else formula + offset
+
     def is_spent(self, candidates: int, rounds: int) -> bool:
         """Whether to stop after `rounds` rounds: a further one would end further from the limit."""
         ahead = 1 + 0.5 / max(rounds, 1)
@@ -40,7 +56,8 @@ class Contest:
 class Answer:
     formula: Expression
     candidates: int
-    exact_after: float | None = None  # For a peer that searches on after an exact fit.
+    # Seconds and candidates spent at the first exact fit, for a peer that searches on after it.
+    exact_after: tuple[float, int] | None = None
 
 
 def from_protected_prefix(tokens: Iterable[str | float], contest: Contest) -> Expression:
@@ -49,17 +66,16 @@ def from_protected_prefix(tokens: Iterable[str | float], contest: Contest) -> Ex
     A protection that the training rows set off is written out, so the formula predicts what the
     peer scored.
     """
-    columns = dict(zip(contest.names, contest.X.T, strict=True))
     remaining = iter(tokens)
 
     def read() -> Expression:
         token = next(remaining)
         if not isinstance(token, str):
             return number(token)
-        if token in columns:
+        if token in contest.names:
             return variable(token)
         args = [read() for _ in range(2 if token in ("add", "sub", "mul", "div", "pow") else 1)]
-        last = evaluate(args[-1], columns)
+        last = contest.predict(args[-1])
         if token in ("div", "inv", "log") and np.all(np.abs(last) <= 1e-3):
             return number(token == "div")
         if token in ("sqrt", "log") and np.any(last < 0):

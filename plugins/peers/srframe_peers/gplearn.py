@@ -1,6 +1,7 @@
 """gplearn's genetic programming, a generation at a time so that it keeps to the budget."""
 
 import numpy as np
+from gplearn.fitness import make_fitness
 from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 
@@ -15,7 +16,15 @@ _ADDED = {
     "square": lambda x: np.minimum(np.abs(x), 1e50) ** 2,
 }
 _NAMES = {name: [name] for name in (*_BUILT_IN, *_ADDED)} | {"pow": ["square"]}
-_EXACT_RMSE = 1e-12
+_EXACT_ERROR = 1e-12
+
+
+def _scaled_error(y: np.ndarray, values: np.ndarray, _weights: np.ndarray) -> float:
+    """RMSE over the target's spread, after the best slope and offset: gplearn fits no constants."""
+    y, values = y - y.mean(), values - values.mean()
+    with np.errstate(all="ignore"):
+        error = np.linalg.norm(y - values * (values @ y) / (values @ values)) / np.linalg.norm(y)
+    return float(error) if np.isfinite(error) else 1.0
 
 
 def search(contest: Contest, settings: Gplearn.Settings) -> Answer:
@@ -25,15 +34,16 @@ def search(contest: Contest, settings: Gplearn.Settings) -> Answer:
         else name
         for name in contest.translated(_NAMES)
     ]
-    spread = float(contest.y.std())
     model = SymbolicRegressor(
         population_size=settings.population_size,
         tournament_size=settings.tournament_size,
         function_set=functions,
-        metric="rmse",
+        metric=make_fitness(
+            function=_scaled_error, greater_is_better=False, wrap=contest.cores > 1
+        ),
         const_range=(-2.0, 2.0),
         init_depth=(2, 4),
-        parsimony_coefficient=settings.parsimony * spread,
+        parsimony_coefficient=settings.parsimony,
         p_crossover=0.7,
         p_subtree_mutation=0.1,
         p_hoist_mutation=0.05,
@@ -50,12 +60,12 @@ def search(contest: Contest, settings: Gplearn.Settings) -> Answer:
             model.set_params(generations=rounds).fit(contest.X, contest.y)
         # gplearn keeps no elite, so the best of an earlier generation may be the best of all.
         contenders = [p for p in (best, *model._programs[-1]) if p and np.isfinite(p.fitness_)]
-        best = min(contenders, key=lambda p: (max(p.raw_fitness_, _EXACT_RMSE * spread), p.length_))
+        best = min(contenders, key=lambda p: (max(p.raw_fitness_, _EXACT_ERROR), p.length_))
         candidates = rounds * settings.population_size
-        if best.raw_fitness_ <= _EXACT_RMSE * spread or contest.is_spent(candidates, rounds):
+        if best.raw_fitness_ <= _EXACT_ERROR or contest.is_spent(candidates, rounds):
             break
     tokens = [
         contest.names[node] if isinstance(node, int) else getattr(node, "name", node)
         for node in best.program
     ]
-    return Answer(from_protected_prefix(tokens, contest), candidates)
+    return Answer(contest.linearly_scaled(from_protected_prefix(tokens, contest)), candidates)

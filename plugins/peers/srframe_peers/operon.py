@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pyoperon as op
 
-from srframe.expr import DEFAULT_OPERATORS, Expression, call, evaluate, number, variable
+from srframe.expr import DEFAULT_OPERATORS, Expression, call, number, variable
 from srframe_peers.contest import Answer, Contest
 from srframe_peers.pipelines import Operon
 
@@ -95,7 +95,7 @@ def search(contest: Contest, settings: Operon.Settings) -> Answer:
         nonlocal rounds, exact_after
         rounds += 1
         if exact_after is None and min(i.GetFitness(0) for i in algorithm.BestFront) < EXACT_NMSE:
-            exact_after = contest.clock()
+            exact_after = contest.clock(), rounds * size
         # An exact fit is no reason to stop: later generations shorten it.
         if contest.is_spent(rounds * size, rounds):
             evaluator.Budget = 0
@@ -122,16 +122,14 @@ def read_tree(tree: op.Tree, names: dict[int, str]) -> tuple[Expression, int]:
 
 
 def _choose(front: list[tuple[Expression, int]], contest: Contest) -> Expression:
-    """The member with the best BIC, once scaled and shifted as Operon's objective assumes."""
-    columns = dict(zip(contest.names, contest.X.T, strict=True))
+    """The member with the best BIC."""
     y, rows = contest.y, len(contest.y)
-    ranked = [(np.inf, number(y.mean()))]
-    for formula, length in dict.fromkeys(front):
-        values = evaluate(formula, columns)
-        if not 0 < values.var() < np.inf:
-            continue
-        slope = np.cov(values, y, bias=True)[0, 1] / values.var()
-        offset = y.mean() - slope * values.mean()
-        mse = max(np.mean((slope * values + offset - y) ** 2), EXACT_NMSE * y.var())
-        ranked.append((rows * np.log(mse) + length * np.log(rows), slope * formula + offset))
-    return min(ranked, key=lambda pair: pair[0])[1]
+
+    def bic(formula: Expression, length: int) -> float:
+        mse = np.mean((contest.predict(formula) - y) ** 2)
+        return rows * np.log(mse + EXACT_NMSE * (y.var() or 1)) + length * np.log(rows)
+
+    scaled = [
+        (contest.linearly_scaled(formula), length) for formula, length in dict.fromkeys(front)
+    ]
+    return min(scaled, key=lambda member: bic(*member))[0]

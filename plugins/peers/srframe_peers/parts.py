@@ -51,7 +51,7 @@ class Peer(Proposer):
         if self.is_float32:
             context.notes["float32"] = True
         if answer.exact_after is not None:
-            context.notes["seconds_to_solution"] = answer.exact_after
+            context.notes["exact_after"] = list(answer.exact_after)
         columns = {
             theirs: variable(ours) if scale == 1 else variable(ours) / scale
             for theirs, ours, scale in zip(contest.names, problem.names, x_scales, strict=True)

@@ -29,8 +29,9 @@ def test_operon_recovers_a_law_in_si_magnitudes():
     result = run("operon", in_si, 4000, population_size=200)
     assert judge(result.best.expression, instance.truth, refit=True).recovered
     assert result.notes["float32"]
-    assert 0 < result.notes["seconds_to_solution"] < result.seconds
-    assert result.candidates == 4000
+    seconds, candidates = result.notes["exact_after"]
+    assert 0 < seconds < result.seconds
+    assert candidates < result.candidates == 4000
 
 
 def test_operons_trees_are_read_as_operon_evaluates_them():
