@@ -26,8 +26,8 @@ from srframe.score.reward import usual_length
 Kind = Literal["variable", "constant", "number", "derived", "composite"]
 ONE = "1"
 _LONGEST_COMPOSITE = 0.7  # As a share of the longest formula.
-_CONDENSED_LENGTH = 22  # Enough where coefficients and the insides of composites cost no tokens.
-_MOST_GROUPS, _MOST_SCALES, _MOST_FREE_POWERS = 16, 8, 12
+_CONDENSED_LENGTH = 20  # Enough where coefficients and the insides of composites cost no tokens.
+_MOST_GROUPS, _MOST_SCALES = 16, 8
 
 
 class SymbolRefused(InputError):
@@ -162,10 +162,6 @@ class Library:
             steps = np.where(is_positive, step, 1.0)
             law = monomials.product(inputs, np.round(fitted / steps) * steps, allowed)
             yield "law", law, "the power law nearest to the data"
-        free = np.flatnonzero(is_positive & ~units[: len(fitted)].any(1))
-        if "pow" in allowed and 1 < len(free) <= _MOST_FREE_POWERS:
-            law = monomials.free_product([inputs[k] for k in free], fitted[free])
-            yield "law", law, "a power law with free exponents"
 
 
 def _operators(context: Context, settings: SrllmSettings) -> tuple[str, ...]:

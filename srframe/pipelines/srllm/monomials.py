@@ -8,7 +8,7 @@ from math import lcm
 
 import numpy as np
 
-from srframe.expr import Expression, call, constant, number
+from srframe.expr import Expression, call, number
 from srframe.kernels import Rows
 
 _MOST_SUBSETS = 4096
@@ -83,12 +83,6 @@ def product(
     above, below = (reduce(Expression.__mul__, side) if side else number(1) for side in sides)
     result = above / below if sides[1] else above
     return result if any(sides) and result.operators <= set(allowed) else None
-
-
-def free_product(leaves: Sequence[Expression], powers: np.ndarray) -> Expression:
-    """The product with a constant for each exponent."""
-    factors = (leaf ** constant(value=power) for leaf, power in zip(leaves, powers, strict=True))
-    return reduce(Expression.__mul__, factors)
 
 
 def _solutions(

@@ -32,18 +32,18 @@ class PolicySettings(Settings):
 
 class GradientSettings(Settings):
     enabled: bool = Field(True, description="Without it, sampling follows the priors alone.")
-    learning_rate: float = Field(0.01, gt=0)
+    learning_rate: float = Field(0.02, gt=0)
     top_share: float = Field(0.05, gt=0, le=1, description="ε: the share of a batch learned from.")
-    entropy_weight: float = Field(0.02, ge=0)
-    entropy_decay: float = Field(0.9, gt=0, le=1, description="Its factor for each later token.")
+    entropy_weight: float = Field(0.07, ge=0)
+    entropy_decay: float = Field(1.0, gt=0, le=1, description="Its factor for each later token.")
     by_rank: bool = Field(True, description="Advantages from the rewards' ranks, not their sizes.")
-    rehearsed: int = Field(10, ge=0, description="Best earlier formulas that join each step.")
-    steps: int = Field(1, ge=1, description="Gradient steps an epoch.")
+    rehearsed: int = Field(20, ge=0, description="Best earlier formulas that join each step.")
+    steps: int = Field(2, ge=1, description="Gradient steps an epoch.")
 
 
 class SacSettings(Settings):
     enabled: bool = Field(True, description="Hand the policy to SAC when the search stagnates.")
-    patience: int = Field(8, ge=1, description="Epochs without a gain that count as stagnation.")
+    patience: int = Field(5, ge=1, description="Epochs without a gain that count as stagnation.")
     hidden: int = Field(64, ge=1, description="Width of the critics.")
     batch_size: int = Field(256, ge=1)
     capacity: int = Field(2000, ge=256, description="Steps in the replay buffer.")
@@ -64,7 +64,7 @@ class SacSettings(Settings):
 class SrllmSettings(Settings):
     batch_size: int = Field(500, ge=1, description="Formulas in an epoch.")
     epochs: int = Field(60, ge=1, description="Most epochs in an evolution.")
-    patience: int | None = Field(12, ge=1, description="Epochs without a gain that end it early.")
+    patience: int | None = Field(8, ge=1, description="Epochs without a gain that end it early.")
     stop_reward: float | None = Field(None, description="Stop one epoch after this reward.")
     max_length: int | None = Field(None, ge=1, le=127, description="L; by default 20 + 5 an input.")
     operators: tuple[str, ...] | None = Field(None, description="Used if the problem names none.")
