@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import queue
+import sys
 import threading
 import time
 from collections import Counter
@@ -21,6 +22,9 @@ from srframe.llm.transcript import Replay, Transcript
 
 PACKED_CONCURRENCY = 16
 FAILURES_IN_A_ROW = 3
+# A request takes the interpreter's lock many times, and by default a busy search holds it for
+# 5 ms each time, while the endpoint's slot stands empty.
+SWITCH_SECONDS = 0.0003
 
 Value = TypeVar("Value")
 
@@ -81,6 +85,7 @@ class LlmClient:
         self._endpoint: Endpoint | None = None
         self._fault: BaseException | None = None
         self._slots = 0
+        self._usual_switch = sys.getswitchinterval()
         self._closed = False
 
     def submit(self, request: Request) -> Call:
@@ -187,6 +192,7 @@ class LlmClient:
         """Abandon the calls in flight and stop the embedded server."""
         with self._changed:
             self._closed = True
+        sys.setswitchinterval(self._usual_switch)
         for _ in range(self._slots):
             self._waiting.put(None)
         if self._endpoint is not None:
@@ -207,6 +213,7 @@ class LlmClient:
 
     def _open_once(self) -> threading.Thread:
         if self._opener is None:
+            sys.setswitchinterval(min(SWITCH_SECONDS, self._usual_switch))
             if self.url == EMBEDDED:
                 self._server = EmbeddedServer(
                     str(self.model), self._device, self.settings.precision, self.threads

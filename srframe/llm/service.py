@@ -1,13 +1,14 @@
 """The client as a service of a run: shared by its parts, recorded and reported with it."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 from srframe.core import Context
 from srframe.errors import InputError
 from srframe.llm.client import Call, LlmClient
 from srframe.llm.messages import LlmError
-from srframe.llm.settings import LlmSettings
+from srframe.llm.settings import EMBEDDED, LlmSettings
 from srframe.llm.transcript import FILE_NAME
 
 # A search that ends for another reason was interrupted, or has an error of its own to report.
@@ -52,10 +53,12 @@ class _RunClient(LlmClient):
         self._context = context
 
     def connect(self) -> int:
-        if self.url != "embedded":
-            return super().connect()
+        """Loading is left out of the time limit. Waiting for an outside server is not."""
         with self._context.budget.paused():
-            return super().connect()
+            if self.url == EMBEDDED:
+                return super().connect()
+            import_module("openai")
+        return super().connect()
 
     def collect(self, calls: Iterable[Call], wait: float = 0.0) -> list[Call]:
         try:

@@ -19,6 +19,8 @@ TEMPLATES = Path(__file__).parent / "templates"
 MOST_AGENTS = 50
 HIGHEST_TEMPERATURE = 1.5
 POLL_SECONDS = 0.1
+QUEUED_SECONDS = 0.6
+BATCH = 4  # Few, so that their agents are soon asked again.
 LAST_COMMENT_POLLS = 300
 
 
@@ -62,13 +64,14 @@ class MciProposer(Proposer):
         self._ready: deque[tuple[Expression, Agent | None]] = deque()
         self._proposed: list[tuple[Expression, Agent | None]] = []
         self._seen: set[Expression] = set()
-        self._in_flight = 0
+        self._slots = self._in_flight = 0
         self._is_sized = chosen.agents is not None
         self._has_tried_hypothesis = False
 
     def propose(self) -> list[Expression] | None:
-        if not self._in_flight:
-            self._begin()
+        if not self._slots:
+            self._slots = self.llm.connect()
+            self._fill_queue_for(math.inf)
         self._dispatch()
         calls = [*self._asking, *filter(None, [self.collective.call])]
         best = self.collective.best
@@ -77,10 +80,10 @@ class MciProposer(Proposer):
             return None
         for call in self.llm.collect(calls, wait=0 if has_work else POLL_SECONDS):
             self._receive(call)
-        # One at a time: each builds on the last, and a fast endpoint's replies come first.
-        if both := self.merger.next_merge(best):
+        # One at a time, as each builds on the last; and a fast endpoint's replies come first.
+        if len(self._ready) < BATCH and (both := self.merger.next_merge(best)):
             self._ready.append((both, None))
-        count = int(min(len(self._ready), self.context.budget.candidates_left))
+        count = int(min(len(self._ready), BATCH, self.context.budget.candidates_left))
         self._proposed = [self._ready.popleft() for _ in range(count)]
         return [formula for formula, _ in self._proposed]
 
@@ -130,10 +133,11 @@ class MciProposer(Proposer):
         self.collective.restore(state["collective"])
         self.calls_made = state["calls_made"]
 
-    def _begin(self) -> None:
-        slots = self.llm.connect()
-        # The spare requests keep the endpoint busy while replies are being fitted.
-        self._in_flight = slots + (slots + 1) // 2
+    def _fill_queue_for(self, reply_seconds: float) -> None:
+        """Keep enough spare requests queued that the endpoint works on while replies are fitted."""
+        slots = self._slots
+        spare = math.ceil(slots * min(max(QUEUED_SECONDS / max(reply_seconds, 1e-9), 0.25), 3))
+        self._in_flight = slots + spare
         self._enlist(self.settings.agents or self._in_flight)
 
     def _enlist(self, count: int) -> None:
@@ -144,7 +148,7 @@ class MciProposer(Proposer):
     def _size_to_budget(self) -> None:
         """Once the endpoint's speed shows, aim at the paper's ratio of two rounds an agent."""
         budget, answered = self.context.budget, self.llm.counts["calls"]
-        if not self._is_sized and answered >= 2 * len(self.agents):
+        if not self._is_sized and answered >= 2 * self._in_flight:
             by_time = answered * budget.time_limit / max(budget.seconds, 1e-3)
             calls = min(by_time, budget.max_candidates, self.settings.max_calls or math.inf)
             self._enlist(self.llm.recorded(int(min(math.sqrt(calls / 2), MOST_AGENTS))))
@@ -199,6 +203,7 @@ class MciProposer(Proposer):
         if call.reply.error is not None:
             self._idle.append(agent)
             return
+        self._fill_queue_for(call.reply.seconds)
         if formula := self.prompter.propose(call.reply):
             self._ready.append((formula, agent))
         else:
