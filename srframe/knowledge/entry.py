@@ -116,8 +116,6 @@ class Entry(_Record):
         formula = self.expression.substitute(unknown)
         units = {name: format_dimension(exponents) for name, exponents in known.items()}
         target = format_dimension(dimension(self.unit))
-        if {target, *units.values()} == {"1"}:
-            return True
         whole = constant() * formula if self.unit is None else formula
         return constant_units(whole, units, target) is not None
 

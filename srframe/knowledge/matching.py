@@ -1,6 +1,7 @@
 """Matches the ingredients of entries to a problem's symbols, by meaning and unit."""
 
 from collections.abc import Iterator, Sequence
+from operator import ge
 from statistics import fmean
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ _SAME_NAME = 0.6
 _FITTED = MATCH  # What leaving a constant to be fitted is worth: any real match is preferred.
 _COMPOSITE_DISCOUNT = 0.9
 _MOST_ENTRIES, _BEAM = 200, 24
-_RANK_COST = 0.02
+_RANK_COST, _LEEWAY = 0.02, 0.12
 _FREE = -1
 
 
@@ -58,9 +59,12 @@ class Matcher:
         for place in np.argsort(-coverage, kind="stable")[:_MOST_ENTRIES].tolist():
             entry = self.index.entries[place]
             own = affinities[self._starts[place] : self._starts[place + 1]].tolist()
+            # A symbol is no match for an ingredient that another fits far better.
+            bars = [max(MATCH, max(row) - _LEEWAY) for row in own]
             for rank, chosen in enumerate(_choices(entry, own, symbols)):
-                if bound := [row[k] for row, k in zip(own, chosen, strict=True) if k != _FREE]:
-                    ranked.append((min(bound) >= MATCH, fmean(bound), rank, entry, chosen))
+                scores = [_FITTED if k == _FREE else r[k] for r, k in zip(own, chosen, strict=True)]
+                if bound := [score for score, k in zip(scores, chosen, strict=True) if k != _FREE]:
+                    ranked.append((all(map(ge, scores, bars)), fmean(bound), rank, entry, chosen))
         # Each entry's likeliest bindings come before the far-fetched ones of any other.
         ranked.sort(key=lambda item: (not item[0], _RANK_COST * item[2] - item[1]))
         for is_match, affinity, _, entry, chosen in ranked:

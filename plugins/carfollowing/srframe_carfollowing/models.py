@@ -3,10 +3,11 @@
 from srframe.data.problem import Variable
 from srframe.expr import Constant, Expression, parse
 
+# With this sign of dv, all three classics have positive constants and need no negation.
 INPUTS = (
     Variable("s", unit="m", description="gap to the leader"),
     Variable("v", unit="m/s", description="speed of the follower"),
-    Variable("dv", unit="m/s", description="speed of the follower minus that of the leader"),
+    Variable("dv", unit="m/s", description="speed of the leader minus that of the follower"),
 )
 INPUT_NAMES = tuple(column.name for column in INPUTS)
 TARGET = Variable("acceleration", unit="m/s**2", description="acceleration of the follower")
@@ -27,9 +28,9 @@ CONSTANTS = tuple(
 )
 
 CLASSICS = {
-    "IDM": "a*(1 - (v/v0)**4 - ((s0 + v*T + v*dv/(2*sqrt(a*b)))/s)**2)",
-    "GHR": "-(c*v*dv/s)",
-    "Helly": "k2*(s - s0) - k1*dv",
+    "IDM": "a*(1 - (v/v0)**4 - ((s0 + v*T - v*dv/(2*sqrt(a*b)))/s)**2)",
+    "GHR": "c*v*dv/s",
+    "Helly": "k1*dv + k2*(s - s0)",
 }
 
 

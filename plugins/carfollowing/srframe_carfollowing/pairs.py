@@ -86,7 +86,7 @@ class Pairs:
     def problem(self) -> Problem:
         """Acceleration, as the forward difference of speed, against gap and speeds."""
         rows = self.simulated[:, 1:]
-        inputs = (self.gap, self.speed, self.speed - self.leader_speed)
+        inputs = (self.gap, self.speed, self.leader_speed - self.speed)
         return Problem(
             np.column_stack([values[:, :-1][rows] for values in inputs]),
             np.diff(self.speed)[rows] / self.step,

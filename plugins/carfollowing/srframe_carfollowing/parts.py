@@ -1,5 +1,6 @@
 """The plugin's Calibrator and Scorer."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 from srframe.core import Batch, Calibrator, Context, Fits, Settings
 from srframe.errors import InputError
 from srframe.expr import Expression
-from srframe.kernels import CONVERGE, Effort, fit
+from srframe.kernels import Effort, fit
 from srframe.score.reward import RewardScorer
 from srframe_carfollowing.calibration import (
     calibrate_thoroughly,
@@ -19,6 +20,10 @@ from srframe_carfollowing.calibration import (
 from srframe_carfollowing.models import CLASSICS, INPUT_NAMES
 from srframe_carfollowing.pairs import DEFAULT_STEP, read_pairs
 from srframe_carfollowing.simulator import Simulator, compile_models
+
+_CONVERGING_STEPS = 100
+_NEARLY_EXACT = 1e-4
+_ROUNDING = 1e-22  # Losses below this are equal, so that the shorter model wins.
 
 
 class PairCalibrator(Calibrator):
@@ -32,9 +37,9 @@ class PairCalibrator(Calibrator):
         step: float = Field(DEFAULT_STEP, gt=0, description="Seconds that rows are averaged over.")
         objective: Literal["trajectory", "one-step"] = "trajectory"
         max_constants: int = Field(5, ge=0, description="Most constants a pair; IDM has 5.")
-        rough_steps: int = Field(3, ge=0, description="Steps on trajectories for every model.")
-        fine_steps: int = Field(12, ge=0, description="Further steps for the best of a batch.")
-        fine_share: float = Field(0.1, gt=0, le=1, description="The share that gets them.")
+        rough_steps: int = Field(3, ge=0, description="Steps of the fit for every model.")
+        fine_steps: int = Field(20, ge=0, description="Further steps for the best of a batch.")
+        fine_share: float = Field(0.06, gt=0, le=1, description="The share that gets them.")
 
     def setup(self) -> None:
         problem, path = self.problem, self.settings.pairs
@@ -46,50 +51,52 @@ class PairCalibrator(Calibrator):
         self.simulator = Simulator(pairs, self.context.jobs)
 
     def calibrate(self, batch: Batch) -> Fits:
-        chosen, declared = self.settings, self.problem.constants
-        models = list(batch)
-        kept = self._small_enough(models)
-        if chosen.objective == "one-step":
-            return self._one_step(batch, kept, Effort(starts=2))
-        starts = self._starts(batch.take(kept), [models[item] for item in kept])
-        constants, errors = fit_trajectories(self.simulator, starts, declared, chosen.rough_steps)
-        best = np.argsort(errors.mean(axis=1))[: int(np.ceil(chosen.fine_share * len(kept)))]
-        constants[best], errors[best] = fit_trajectories(
-            self.simulator,
-            [starts[item] for item in best],
-            declared,
-            chosen.fine_steps,
-            constants[best],
-        )
-        return self._fits(
-            batch, models, dict(zip(kept, zip(constants, errors, strict=True), strict=True))
-        )
+        """A rough fit of every model, and a fine one of those that it shows to be best."""
+        chosen = self.settings
+        fits = self._fit(batch, chosen.rough_steps)
+        best = np.argsort(fits.losses, kind="stable")[: math.ceil(chosen.fine_share * len(batch))]
+        fits = _merged(fits, best, self._fit(fits.batch.take(best), chosen.fine_steps))
+        # A true model can be kept from an exact fit by a single pair in a local minimum.
+        best = np.argsort(fits.losses, kind="stable")[:1]
+        if len(best) and _ROUNDING < fits.losses[best[0]] < _NEARLY_EXACT:
+            fits = _merged(fits, best, self.polish(fits.batch.take(best)))
+        return fits
 
     def polish(self, batch: Batch) -> Fits:
+        if self.settings.objective == "one-step":
+            return self._fit(batch, _CONVERGING_STEPS)
         models = list(batch)
+        found = {
+            item: calibrate_thoroughly(self.simulator, models[item], self.problem.constants, 4, 30)
+            for item in self._small_enough(models)
+        }
+        fits = {item: (own.constants[0], own.errors[0]) for item, own in found.items()}
+        return self._fits(batch, models, fits)
+
+    def _fit(self, batch: Batch, steps: int) -> Fits:
+        models, context = list(batch), self.context
         kept = self._small_enough(models)
         if self.settings.objective == "one-step":
-            return self._one_step(batch, kept, CONVERGE)
-        found = {}
-        for item in kept:
-            (constants,), (errors,) = calibrate_thoroughly(
-                self.simulator, models[item], self.problem.constants, starts=4, iterations=30
-            )
-            found[item] = constants, errors
-        return self._fits(batch, models, found)
+            effort = Effort(1, 2 * steps, 4 * steps, 1e-3 if steps < _CONVERGING_STEPS else 1e-14)
+            fitted, losses = fit(batch, effort, context.options.seed, context.jobs)
+            losses = np.maximum(losses, _ROUNDING)
+            return Fits(fitted, np.where(np.isin(np.arange(len(batch)), kept), losses, np.inf))
+        starts = self._starts(batch.take(np.array(kept, np.int64)), [models[i] for i in kept])
+        found = fit_trajectories(self.simulator, starts, self.problem.constants, steps)
+        return self._fits(batch, models, dict(zip(kept, zip(*found, strict=True), strict=True)))
 
     def _small_enough(self, models: list[Expression]) -> list[int]:
         most = self.settings.max_constants
         return [item for item, model in enumerate(models) if len(model.constants) <= most]
 
-    def _one_step(self, batch: Batch, kept: list[int], effort: Effort) -> Fits:
-        fitted, losses = fit(batch, effort, self.context.options.seed, self.context.jobs)
-        return Fits(fitted, np.where(np.isin(np.arange(len(batch)), kept), losses, np.inf))
-
     def _starts(self, batch: Batch, models: list[Expression]) -> list[Expression]:
         """A constant with no bounds has no middle to start from, so it takes its one-step fit."""
         bounded = {entry.name for entry in self.problem.constants}
-        loose = [i for i, m in enumerate(models) if any(c.name not in bounded for c in m.constants)]
+
+        def is_loose(leaf: Expression) -> bool:
+            return leaf.value is None and leaf.name not in bounded
+
+        loose = [i for i, m in enumerate(models) if any(map(is_loose, m.constants))]
         fitted = fit(batch.take(np.array(loose, np.int64)), Effort(), jobs=self.context.jobs)[0]
         replaced = dict(zip(loose, fitted, strict=True))
         return [replaced.get(item, model) for item, model in enumerate(models)]
@@ -104,7 +111,7 @@ class PairCalibrator(Calibrator):
         for item, (constants, errors) in found.items():
             models[item], losses[item] = with_constants(models[item], constants), errors.mean()
         with np.errstate(over="ignore"):
-            losses = (losses / pairs.spread(pairs.gap)) ** 2
+            losses = np.maximum((losses / pairs.spread(pairs.gap)) ** 2, _ROUNDING)
         return Fits(Batch.of(models, batch.symbols).on(batch.rows), losses)
 
 
@@ -137,6 +144,13 @@ class ClosedLoopScorer(RewardScorer):
                 is_safe = ((gap > 0) | ~pairs.observed).all(axis=-1)
             terms[items] = np.where(is_safe, np.nan_to_num(closeness), 0.0).mean(axis=-1)
         return terms
+
+
+def _merged(fits: Fits, items: np.ndarray, better: Fits) -> Fits:
+    places = np.arange(len(fits))
+    places[items] = len(fits) + np.arange(len(items))
+    both = Batch.join([fits.batch, better.batch])
+    return Fits(both.take(places), np.append(fits.losses, better.losses)[places])
 
 
 def _simulator_of(context: Context) -> Simulator:

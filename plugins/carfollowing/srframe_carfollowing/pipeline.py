@@ -8,10 +8,10 @@ PIPELINE = Pipeline(
     scorer=ClosedLoopScorer,
     calibrator=PairCalibrator,
     memory="radix",
-    operators=("add", "sub", "mul", "div", "neg", "square", "sqrt"),
+    operators=("add", "sub", "mul", "div", "square", "sqrt"),
     settings={
         "engine.search_rows": 10**9,
-        "finish.steps": "refit",
+        "finish.choose": "loss",
         "knowledge.built": 18,
         "knowledge.capacity": 24,
         "knowledge.retrieved": 3,

@@ -6,11 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from srframe.expr import Expression, variable
-from srframe.kernels import Batch, Symbols
-from srframe.kernels.interpreter import Machine, forward, machine_for, operator_table, prepare
-from srframe.kernels.jit import inner, kernel
-from srframe.kernels.lanes import BLOCK, aligned
-from srframe.kernels.threads import spread
+from srframe.kernels import (
+    BLOCK,
+    Batch,
+    Machine,
+    Symbols,
+    aligned,
+    forward,
+    inner,
+    kernel,
+    machine_for,
+    operator_table,
+    prepare,
+    spread,
+)
 from srframe_carfollowing.models import INPUT_NAMES
 from srframe_carfollowing.pairs import Pairs
 
@@ -72,10 +81,13 @@ class Simulator:
         road = self._tracks, self._lanes, self._lengths, self.pairs.step
 
         def task(start: int, stop: int) -> None:
-            width = constants.shape[2]
-            columns = aligned(width + 1, _FIRST_CONSTANT + width, BLOCK)
+            copies = constants.shape[2] + 1
+            columns = aligned(copies, _FIRST_CONSTANT + copies, BLOCK)
+            sums = aligned(copies, copies, BLOCK)
+            positions, errors, nudges = aligned(3, copies, BLOCK)
+            work = _Work(columns, positions, errors, nudges, sums)
             batch = models.nodes, models.offsets, constants, counts
-            _simulate(machine_for(table), road, batch, columns, start, stop, traces, normals)
+            _simulate(machine_for(table), road, batch, work, start, stop, traces, normals)
 
         spread(task, len(models), self.jobs)
 
@@ -94,47 +106,69 @@ def compile_models(models: Sequence[Expression]) -> Batch:
     return Batch.of(map(with_columns, models), Symbols((*INPUT_NAMES, *names)))
 
 
+class _Work(NamedTuple):
+    """Copy 0 of a follower has the given constants, and copy k has constant k - 1 nudged."""
+
+    columns: np.ndarray  # copy x column x lane
+    positions: np.ndarray  # copy x lane, like the next two
+    errors: np.ndarray
+    nudges: np.ndarray
+    sums: np.ndarray  # copy x copy x lane
+
+
 @kernel
 def _simulate(
     machine: Machine,
     road: tuple[np.ndarray, np.ndarray, np.ndarray, float],
     batch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    columns: np.ndarray,
+    work: _Work,
     start: int,
     stop: int,
     traces: np.ndarray,
     normals: np.ndarray,
 ) -> None:
-    """Copy 0 of a follower has the given constants, and copy k has constant k - 1 nudged."""
     tracks, lanes, lengths, step = road
     nodes, offsets, constants, counts = batch
-    most = len(columns)
-    positions, errors = np.zeros((most, BLOCK)), np.zeros((most, BLOCK))
-    nudges, sums = np.ones((most, BLOCK)), np.zeros((most, most, BLOCK))
     for item in range(start, stop):
         size, copies = offsets[item + 1] - offsets[item], counts[item] + 1
         prepare(machine, nodes[offsets[item] : offsets[item + 1]])
         for block in range(len(lanes)):
-            _set_constants(constants[item], lanes[block], copies, columns, nudges)
-            sums[:] = 0.0
-            for moment in range(lengths[block]):
-                track = tracks[block, moment]
-                for copy in range(copies):
-                    if moment:
-                        forward(machine, size, columns[copy], np.int64(0), np.bool_(False))
-                    accelerations = machine.values[0, size - 1]
-                    _move(track, accelerations, step, positions[copy], columns[copy], errors[copy])
-                if len(normals):
-                    _accumulate(errors, nudges, copies, sums)
-                    continue
-                for lane in range(BLOCK):
-                    for field in range(2):
-                        traces[field, item, lanes[block, lane], moment] = columns[0, field, lane]
+            _set_constants(constants[item], lanes[block], copies, work.columns, work.nudges)
+            work.sums[:] = 0.0
+            track = tracks[block, : lengths[block]]
+            _drive(machine, size, track, step, copies, work, traces, item, lanes[block])
             for lane in range(BLOCK if len(normals) else 0):
-                own = normals[item, lanes[block, lane]]
                 for i in range(copies):
-                    for j in range(i + 1):
-                        own[i, j] = own[j, i] = sums[i, j, lane]
+                    for j in range(copies):
+                        total = work.sums[max(i, j), min(i, j), lane]
+                        normals[item, lanes[block, lane], i, j] = total
+
+
+@inner
+def _drive(
+    machine: Machine,
+    size: int,
+    track: np.ndarray,
+    step: float,
+    copies: int,
+    work: _Work,
+    traces: np.ndarray,
+    item: int,
+    pairs: np.ndarray,
+) -> None:
+    accelerations, errors = machine.values[0, size - 1], work.errors
+    for moment in range(len(track)):
+        for copy in range(copies):
+            inputs = work.columns[copy]
+            if moment:
+                forward(machine, size, inputs, np.int64(0), np.bool_(False))
+            _move(track[moment], accelerations, step, work.positions[copy], inputs, errors[copy])
+        if not len(traces):
+            _accumulate(errors, work.nudges, copies, work.sums)
+            continue
+        for lane in range(BLOCK):
+            for field in range(2):
+                traces[field, item, pairs[lane], moment] = work.columns[0, field, lane]
 
 
 @inner
@@ -170,7 +204,7 @@ def _move(
             speed, position = track[_SPEED, lane], track[_POSITION, lane]
         gap, true_gap = track[_REAR, lane] - position, track[_REAR, lane] - track[_POSITION, lane]
         positions[lane], inputs[0, lane], inputs[1, lane] = position, gap, speed
-        inputs[2, lane] = speed - track[_LEADER_SPEED, lane]
+        inputs[2, lane] = track[_LEADER_SPEED, lane] - speed
         errors[lane] = gap - true_gap + _DANGER * min(gap - min(true_gap, _SAFE_GAP), 0.0)
 
 
