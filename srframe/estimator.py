@@ -238,10 +238,15 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         for entry in state.get("operators_", ()):
             register_operator(entry)
 
-    def _repr_html_inner(self) -> str:
-        # scikit-learn builds both of its notebook displays from this.
-        if not hasattr(self, "runs_"):
-            return super()._repr_html_inner()
+    @property
+    def _repr_html_(self) -> Any:
+        return self._front_html if hasattr(self, "runs_") else super()._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        own = {"text/html": self._front_html()} if hasattr(self, "runs_") else {}
+        return super()._repr_mimebundle_(**options) | own
+
+    def _front_html(self) -> str:
         from srframe.report.page import render_front
 
         return render_front(self.runs_)
@@ -376,6 +381,8 @@ def _per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
     values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     if values.shape != (rows,):
         raise InputError(f"{name} has shape {values.shape}, but there are {rows} rows.")
+    if not values.any():
+        raise InputError(f"{name} must not be zero on every row.")
     return values
 
 

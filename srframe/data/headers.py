@@ -41,7 +41,9 @@ def split_header(header: str) -> tuple[str, str | None]:
     unit = unit.strip()
     if unit in _NO_UNIT and match.re is _BRACKETED and (match["gap"] or unit != "1"):
         return name, "1"
-    return (name, unit) if not unit.isdigit() and is_unit(unit) else (header, None)
+    if not unit.isdigit() and is_unit(unit):
+        return name, unit
+    return name if header.endswith(f" [{unit}]") else header, None  # As in "signal [a.u.]".
 
 
 def symbols_for(headers: Sequence[str], reserved: Collection[str] = ()) -> list[str]:

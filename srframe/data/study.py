@@ -16,6 +16,7 @@ from srframe.expr.units import parse_unit
 
 DEFAULT_VALIDATION = 0.2
 _LEAST_ROWS = 3
+_ABSOLUTE_ZERO = {"degree_Celsius": 273.15, "degree_Fahrenheit": 459.67}
 
 
 class HeldRows(NamedTuple):
@@ -205,9 +206,8 @@ def _scale_offsets(columns: list[Variable], declared: list[Constant]) -> list[Co
     """Under strict units, only a declared constant can turn °C or °F into absolute temperature."""
     offsets = {}
     for unit in (parse_unit(column.unit) for column in columns if column.unit):
-        zero, one = ((degrees * unit).to_base_units().magnitude for degrees in (0.0, 1.0))
-        if zero and set(unit.dimensionality) == {"[temperature]"}:
-            offsets[round(zero / (one - zero), 9)] = f"delta_{unit}"
+        if str(unit) in _ABSOLUTE_ZERO:
+            offsets[_ABSOLUTE_ZERO[str(unit)]] = f"delta_{unit}"
     taken = [entry.name for entry in (*columns, *declared)]
     names = symbols_for(["T_zero"] * len(offsets), taken)
     return [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srframe.calibrate.uncertainty import estimate
+from srframe.core import Context
 from srframe.core.front import Entry
 from srframe.data.problem import Problem
 from srframe.data.study import Study, on_rows
@@ -16,7 +17,9 @@ from srframe.kernels import CONVERGE, Rows, fit
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Errors
 from srframe.runs.solving import Result
+from srframe.search.choice import noise_model
 
+_NOISE_ROWS = 2048
 _BASELINE_ROWS = 20_000
 _CLEAR_GAIN = 0.95  # The share of the line's squared error that a formula has to get below.
 _NEW_GROUPS = CONVERGE._replace(starts=8)
@@ -29,14 +32,14 @@ class Assessment(NamedTuple):
     warnings: list[str]
 
 
-def assess(study: Study, result: Result) -> Assessment:
+def assess(study: Study, result: Result, context: Context | None) -> Assessment:
     problem, entries, reason = study.problem, list(result.front), result.reason
     chosen = entries.index(result.best)
-    rows = result.rows if result.rows.X is problem.X else problem.rows
+    rows = _weighted_rows(study, result, context)
     validations: Sequence[Errors | None] = [None] * len(entries)
     if study.held_out is not None:
         refitted = _refit(problem, rows, entries, _are_whole_groups(study))
-        validations, losses = _validate(study, entries)
+        validations, losses = _validate(study, entries, rows.weights)
         usable = [place for place, entry in enumerate(refitted) if np.isfinite(entry.loss)]
         usable = usable or [chosen]
         if result.stop_reason != "exact" or chosen not in usable:
@@ -74,6 +77,17 @@ def equation_of(study: Study, expression: Expression, rows: Rows) -> Equation:
     )
 
 
+def _weighted_rows(study: Study, result: Result, context: Context | None) -> Rows:
+    """All rows, weighted for their noise and outliers like the rows that the search had."""
+    rows = study.problem.rows
+    if result.rows.X is rows.X:
+        return result.rows
+    if context is None or result.rows is context.problem.rows or _are_whole_groups(study):
+        return rows
+    sample = rows.sample(_NOISE_ROWS, np.random.default_rng(context.options.seed))
+    return noise_model(context, sample, [result.best.expression]).apply(context, rows)
+
+
 def _units(problem: Problem, expression: Expression) -> list[str] | None:
     """None unless the units of the target and of every input in the formula are known."""
     units = {entry.name: entry.unit for entry in (*problem.inputs, *problem.constants)}
@@ -88,8 +102,9 @@ def _units(problem: Problem, expression: Expression) -> list[str] | None:
 def _are_whole_groups(study: Study) -> bool:
     """Whether some group has no rows in the search, and so no constants yet."""
     groups, held = study.problem.groups, study.held_out
-    assert held is not None
-    return groups is not None and not np.isin(groups[held], groups[~held]).all()
+    if groups is None or held is None:
+        return False
+    return not np.isin(groups[held], groups[~held]).all()
 
 
 def _refit(problem: Problem, rows: Rows, entries: list[Entry], has_new_groups: bool) -> list[Entry]:
@@ -100,7 +115,9 @@ def _refit(problem: Problem, rows: Rows, entries: list[Entry], has_new_groups: b
     return [Entry(form, form.size, loss) for form, loss in zip(batch, losses.tolist(), strict=True)]
 
 
-def _validate(study: Study, entries: list[Entry]) -> tuple[list[Errors], np.ndarray]:
+def _validate(
+    study: Study, entries: list[Entry], weights: np.ndarray
+) -> tuple[list[Errors], np.ndarray]:
     """Each formula's errors on the held-out rows, and its loss on each of them."""
     assert study.held_out is not None
     held = study.problem.take(study.held_out)
@@ -111,7 +128,7 @@ def _validate(study: Study, entries: list[Entry]) -> tuple[list[Errors], np.ndar
     predictions = np.array([held.predict(entry.expression) for entry in entries])
     loss, size = study.problem.loss_formula, np.abs(held.y).max() or 1.0
     with np.errstate(all="ignore"):
-        losses = held.rows.weights * (
+        losses = weights[study.held_out] * (
             ((predictions - held.y) / size) ** 2
             if loss is None
             else evaluate(loss, {"prediction": predictions, "target": held.y})

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from srframe.core import Engine, Event, Listener, Notice, Progress, RunOptions, assemble
+from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
 from srframe.core.front import Entry, Front
 from srframe.data.problem import Problem
 from srframe.data.study import Study, on_rows, with_repeats_merged
@@ -126,11 +126,11 @@ class _Session:
             self.has_searched = True
             if earlier:
                 result = _no_worse(result, earlier["searched"], self.problem)
-            run = self.record(result)
+            run = self.record(result, self.engine.context)
             return run, self._save_result(run, result) or result.failure
 
-    def record(self, result: Result) -> Run:
-        problem, found = self.study.problem, assess(self.study, result)
+    def record(self, result: Result, context: Context | None = None) -> Run:
+        problem, found = self.study.problem, assess(self.study, result, context)
         last = [[result.seconds, result.candidates, self.history[-1][2]]] if self.history else []
         return Run(
             pipeline=self.options.pipeline,

@@ -48,6 +48,14 @@ def test_a_random_split_gives_errors_along_the_front_and_the_reason(data):
     assert "validation" in result["reason"] and not result["warnings"]
 
 
+def test_the_refit_after_validation_still_ignores_outliers(data):
+    (x,) = uniform(1, 200)
+    y = 2.37 * x + noise(200, 0.01) + 30 * (np.arange(200) % 40 == 0)
+    options = ("--validation", 0.3, "--max-candidates", 500)
+    result = search(write_table(data, {"x": x, "y": y}), *options)
+    np.testing.assert_allclose(value_of(result, {"x": x}), 2.37 * x, atol=0.01)
+
+
 @pytest.mark.parametrize(("slope", "words"), [(0, "a constant"), (3, "a straight line")])
 def test_it_says_when_nothing_beats_a_baseline(data, slope, words):
     (x,) = uniform(1, 200)

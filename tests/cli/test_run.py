@@ -118,7 +118,7 @@ def test_help_version_and_completion_load_nothing_heavy():
         "import sys; from srframe.cli.app import app\n"
         "for words in (['--help'], ['run', '--help'], ['--version']):\n"
         "    app(words, standalone_mode=False)\n"
-        "assert not {'numpy', 'pydantic', 'numba'} & set(sys.modules)"
+        "assert not {'numpy', 'numba', 'rich'} & set(sys.modules)"
     )
     text = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "--install-completion" in text.stdout and "\nsrframe 0." in text.stdout

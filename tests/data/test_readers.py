@@ -197,6 +197,7 @@ def test_columns_are_found_without_their_unit_or_letter_case(tmp_path):
         ("k(W/(m*K))", ("k", "W/(m*K)")),
         ("p / kPa", ("p", "kPa")),
         ("Re [-]", ("Re", "1")),
+        ("signal [a.u.]", ("signal", None)),
         ("log(P)", ("log(P)", None)),
         ("x(t)", ("x(t)", None)),
         ("x[1]", ("x[1]", None)),
