@@ -36,6 +36,7 @@ class Call:
     number: int
     request: Request
     reply: Reply = None  # type: ignore[assignment]
+    is_withdrawn: bool = False  # Set it to keep a call that still waits from being sent.
 
 
 class LlmClient:
@@ -252,6 +253,8 @@ class LlmClient:
 
     def _serve(self, endpoint: Endpoint) -> None:
         while (call := self._waiting.get()) is not None and not self._closed:
+            if call.is_withdrawn:
+                continue
             reply = endpoint.complete(call.request, self._seed_of(call), self._deadline())
             with self._changed:
                 self._arrived[call] = reply

@@ -17,15 +17,26 @@ class LlmSettings(Settings):
     """How to talk to the model. The address and the model's name are run options."""
 
     concurrency: int | None = Field(
-        None, ge=1, le=256, description="Requests in flight: 16 on srframe's server, else 1."
+        default=None,
+        ge=1,
+        le=256,
+        description="Requests in flight: 16 on srframe's server, else 1.",
     )
-    timeout: float = Field(300, gt=0, description="Seconds for one call, retries included.")
-    retries: int = Field(3, ge=0, description="Further tries after a passing failure.")
+    timeout: float = Field(default=300, gt=0, description="Seconds for one call, retries included.")
+    retries: int = Field(default=3, ge=0, description="Further tries after a passing failure.")
     context: int | None = Field(
-        None, ge=256, description="Tokens for prompt and reply: the server's figure, else 4096."
+        default=None,
+        ge=256,
+        description="Tokens for prompt and reply: the server's figure, else 4096.",
     )
-    max_tokens: int | None = Field(None, ge=1, description="Replaces each request's own cap.")
-    constrain: bool = Field(True, description="Send grammars and schemas where they are taken.")
-    thinking: bool = Field(False, description="Let a reasoning model think first.")
-    precision: Precision = Field("auto", description="The embedded model's weights.")
-    replay: str | None = Field(None, description="A run whose replies stand in for the model.")
+    max_tokens: int | None = Field(
+        default=None, ge=1, description="Replaces each request's own cap."
+    )
+    constrain: bool = Field(
+        default=True, description="Send grammars and schemas where they are taken."
+    )
+    thinking: bool = Field(default=False, description="Let a reasoning model think first.")
+    precision: Precision = Field(default="auto", description="The embedded model's weights.")
+    replay: str | None = Field(
+        default=None, description="A run whose replies stand in for the model."
+    )

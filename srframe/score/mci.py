@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from srframe.core import Fits, Scorer, Settings
+from srframe.core.exactness import rounding_loss
 from srframe.score.description_length import NATS_PER_NODE, description_length
 
 
@@ -29,7 +30,8 @@ class MciScorer(Scorer):
         if not self.settings.tree_penalty:
             depths, constants = 0 * depths, 0 * constants
         if self.settings.form == "scale-free":
-            return -description_length(fits.losses, depths / NATS_PER_NODE, constants, len(rows))
+            losses = np.maximum(fits.losses, rounding_loss(rows))
+            return -description_length(losses, depths / NATS_PER_NODE, constants, len(rows))
         # The search sees a sample of the rows, and the paper's sum is over all.
         errors = fits.losses * rows.baseline * len(self.problem) / len(rows)
         if self.settings.form == "paper":

@@ -219,9 +219,8 @@ def test_a_stored_transcript_replays_only_its_own_questions():
         assert client.connect() == 4
         assert client.ask(HELLO).text == "hi"
         assert client.exhausted
-    with LlmClient("embedded", settings=settings) as client:
-        with pytest.raises(LlmError, match="differs"):
-            client.ask(Request([Message("user", "goodbye")]))
+    with pytest.raises(LlmError, match="differs"):
+        LlmClient("embedded", settings=settings).ask(Request([Message("user", "goodbye")]))
 
 
 @pytest.mark.parametrize("text", ["", "not JSON", json.dumps({"version": 99})])

@@ -172,6 +172,6 @@ time.sleep(600)
 
 
 def test_a_model_that_is_neither_a_folder_nor_a_name_is_refused():
-    with LlmClient("embedded", "no/such/folder") as client:
-        with pytest.raises(InputError, match="no/such/folder"):
-            client.connect()
+    client = LlmClient("embedded", "no/such/folder")
+    with client, pytest.raises(InputError, match="no/such/folder"):
+        client.connect()

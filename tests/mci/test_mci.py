@@ -84,6 +84,33 @@ def test_halves_of_the_law_from_two_agents_are_merged(merge):
     assert (engine.budget.stop_reason == "exact") == merge
 
 
+GROUPS = np.arange(len(X)) % 2
+METRES = (Variable("x", unit="m"), Variable("t", unit="m"))
+
+
+@pytest.mark.parametrize(
+    ("problem", "replies"),
+    [
+        (problem_of(Y * (1 + GROUPS), groups=GROUPS, group_labels=("a", "b")), [*POOR, LAW]),
+        (problem_of(template=problem_of().parse("? + c0*t**2", holes=True)), [*POOR, "exp(c0*x)"]),
+        (problem_of(loss="absolute"), [*POOR, LAW]),
+        (problem_of(2 * X[:, 0] * X[:, 1] + 1, operators=("+", "*")), [*POOR[1:], "x*t"]),
+        (
+            Problem(
+                X, X[:, 0] ** 2 / X[:, 1] * 3, METRES, Variable("d", unit="m"), strict_units=True
+            ),
+            [*POOR, "x**2/t"],
+        ),
+    ],
+    ids=["groups", "template", "loss", "operators", "units"],
+)
+def test_the_problem_s_own_rules_are_kept(problem, replies):
+    with expert_and(replies) as llm:
+        engine = search(llm.url, {"proposer.max_calls": 20}, problem)
+    assert engine.budget.stop_reason == "exact"
+    assert engine.context.admits(engine.proposer.collective.best.expression)
+
+
 def test_merging_keeps_to_the_cap_on_constants():
     with expert_and(POOR) as llm:
         engine = search(llm.url, {"proposer.max_constants": 3, "proposer.max_calls": 20})
@@ -181,9 +208,8 @@ def test_a_model_that_only_talks_uses_up_the_budget_and_is_reported():
 
 
 def test_a_failing_endpoint_is_loud_even_when_a_line_would_fit():
-    with ScriptedLlm(error(403, "quota used up")) as llm:
-        with pytest.raises(LlmError, match="quota used up"):
-            search(llm.url, problem=problem_of(2 * X[:, 0]))
+    with ScriptedLlm(error(403, "no quota")) as llm, pytest.raises(LlmError, match="no quota"):
+        search(llm.url, problem=problem_of(2 * X[:, 0]))
 
 
 def test_a_silent_endpoint_is_loud():

@@ -60,7 +60,7 @@ def model_folder(model: str, notify: Callable[[str], None]) -> Path:
         pass
     try:
         files = snapshot_download(model, allow_patterns=FILES, dry_run=True, tqdm_class=_bar())
-        size = sum(file.file_size for file in files if file.will_download)
+        size = sum(file.file_size or 0 for file in files if file.will_download)
         notify(f"Downloading {model} ({size / 1e9:.2f} GB), once only.")
         return Path(snapshot_download(model, allow_patterns=FILES, tqdm_class=_bar(size, notify)))
     except Exception as error:  # The hub passes on its HTTP library's errors too.

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from srframe.core import Batch, Calibrator, Fits, Settings
 from srframe.expr import Expression
+from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
 from srframe.pipelines.mci.terms import loosened, without_each_term
 from srframe.search.gauge import Gauge, Measured
@@ -55,10 +56,17 @@ class SkeletonFit(Calibrator):
             found = shorter
         return found.expression
 
+    def _loosened(self, formula: Expression) -> Expression:
+        template = self.problem.template
+        if template is None:
+            return loosened(formula, self.problem)
+        fillers = match(template, formula)
+        return fill(template, [loosened(f, self.problem) for f in fillers]) if fillers else formula
+
     def _best_form(self, formula: Expression, gauge: Gauge, is_warm: bool) -> Measured:
         forms = [formula]
         if self.settings.loosen and not is_warm:
-            loose = loosened(formula, [entry.name for entry in self.problem.constants])
+            loose = self._loosened(formula)
             if loose != formula and self.context.admits(loose):
                 forms.append(loose)
         effort = Effort(1 if is_warm else self.settings.starts, 12, 60, 1e-4)

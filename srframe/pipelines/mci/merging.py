@@ -49,11 +49,11 @@ class Merger:
             return None
         own = [with_coefficient(self._untied(term), 1.0) for term in terms_of(best.expression)]
         known = set(map(_shape, own))
-        proposed = terms_of(loosened(self._waiting.pop(), self._declared))
+        proposed = terms_of(loosened(self._waiting.pop(), self.problem))
         added = [term for term in proposed if term.variables and _shape(term) not in known]
         if not added:
             return None
-        if not self.problem.strict_units and None not in known:
+        if not self.problem.target_dimension.any() and None not in known:
             added.append(constant())
         both = self._within_cap(total([*own, *self._fitted_to_errors(added, best.expression)]))
         is_new = set(map(_shape, terms_of(both))) - known

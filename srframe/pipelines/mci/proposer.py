@@ -113,6 +113,8 @@ class MciProposer(Proposer):
         budget, collective = self.context.budget, self.collective
         if budget.stop_reason not in ("exact", "max_candidates"):
             return
+        for call in self._asking:
+            call.is_withdrawn = True
         for _ in range(LAST_COMMENT_POLLS):
             self._ask_for_commentary()
             if collective.call is None or self.llm.exhausted or not budget.seconds_left:

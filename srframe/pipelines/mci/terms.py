@@ -1,8 +1,9 @@
 """Equations as sums of terms, and the looser form of a model's equation."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
+from srframe.data.problem import Problem
 from srframe.expr import OPERATORS, Expression, UnitRule, call, constant
 from srframe.expr.algebra import is_plain
 
@@ -23,12 +24,13 @@ def total(terms: Iterable[Expression]) -> Expression:
     )
 
 
-def loosened(equation: Expression, declared: Collection[str]) -> Expression:
+def loosened(equation: Expression, problem: Problem) -> Expression:
     """The same shape with the constants that models tend to forget, guess or use twice.
 
     Each term gets a coefficient, each function a scale for its argument, and the sum an
     intercept. Odd numbers and repeated names become free constants.
     """
+    declared = [entry.name for entry in problem.constants]
 
     def free(node: Expression) -> Expression:
         if node.op == "constant" and node.name not in declared:
@@ -41,7 +43,8 @@ def loosened(equation: Expression, declared: Collection[str]) -> Expression:
         return node
 
     terms = [with_coefficient(term) for term in terms_of(equation.transform(free))]
-    return total(terms if any(not term.variables for term in terms) else [*terms, constant()])
+    takes_intercept = all(term.variables for term in terms) and not problem.target_dimension.any()
+    return total([*terms, constant()] if takes_intercept else terms)
 
 
 def without_each_term(equation: Expression) -> list[Expression]:
