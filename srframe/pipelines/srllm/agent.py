@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,17 @@ class Agent:
         (observed,) = env.single_observation_space.shape or ()
         self.policy = Policy(len(env.vocabulary), observed, settings.policy, rng).to(device)
         self.gradient = PolicyGradient(self.policy, settings.gradient)
-        self.sac = SoftActorCritic(self.policy, env, settings, rng)
+        self._sac_seed = int(rng.integers(2**63))
         self.uses_sac = False
         self.sac_steps = 0
         self._samples = 0
         self._rehearsed: list[Episodes] = []
+
+    @cached_property
+    def sac(self) -> SoftActorCritic:
+        """Made on first use, which is in the thread that runs beside the fits."""
+        rng = np.random.default_rng(self._sac_seed)
+        return SoftActorCritic(self.policy, self.env, self._settings, rng)
 
     def sample(self, rng: np.random.Generator) -> Episodes:
         settings = self._settings

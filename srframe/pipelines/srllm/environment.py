@@ -29,10 +29,15 @@ class FormulaEnv(VectorEnv):
     metadata = {"autoreset_mode": AutoresetMode.DISABLED}  # noqa: RUF012
 
     def __init__(
-        self, context: Context, vocabulary: Vocabulary, max_length: int, settings: SrllmSettings
+        self,
+        context: Context,
+        vocabulary: Vocabulary,
+        writer: Writer,
+        max_length: int,
+        settings: SrllmSettings,
     ) -> None:
         problem, count = context.problem, settings.batch_size
-        self.vocabulary, self.num_envs, self._writer = vocabulary, count, Writer(context)
+        self.vocabulary, self.num_envs, self._writer = vocabulary, count, writer
         width = LOCAL_SIZE + max_length * settings.policy.use_global
         self.single_observation_space = spaces.Box(-np.inf, np.inf, (width,), np.float32)
         self.single_action_space = spaces.Discrete(len(vocabulary))
@@ -101,6 +106,7 @@ class FormulaEnv(VectorEnv):
 def _rules(context: Context, max_length: int, settings: SrllmSettings) -> np.ndarray:
     priors, allowed = settings.priors, context.allowed
     centre = priors.usual_length or max(max_length // 2, 1)
+    coefficients = settings.coefficients and "mul" in allowed
     values = priors.model_dump() | {
         "min_length": min(priors.min_length, max_length),
         "max_length": max_length,
@@ -109,6 +115,8 @@ def _rules(context: Context, max_length: int, settings: SrllmSettings) -> np.nda
         "leaf_share": priors.leaf_share or 0.0,
         "unit_noise": settings.policy.unit_noise,
         "completes": settings.complete_units and {"mul", "div"} <= allowed,
-        "coefficients": settings.coefficients and "mul" in allowed,
+        "coefficients": coefficients,
+        # With coefficients that are solved exactly, u - v is u + v again.
+        "signs_are_fitted": coefficients and "add" in context.operators,
     }
     return np.array([tuple(values[name] for name in RULES.names or ())], RULES)

@@ -11,9 +11,11 @@ from srframe.pipelines.srllm.vocabulary import LEAF, MASKED, POWER, PRODUCT, PUR
 UNIT_SIZE = 7
 NONE = -1
 # A place in a sequence. `sibling` is the place of the finished left operand, and `banned` has the
-# families of the ancestors. `is_known` says whether the place needs a certain unit.
+# families of the ancestors. `is_known` says whether the place needs a certain unit, and
+# `is_inner` whether it lies in a function or a divisor.
 SLOT = np.dtype(
-    [(name, np.int16) for name in ("token", "parent", "sibling", "banned", "is_known")], align=True
+    [(name, np.int16) for name in ("token", "parent", "sibling", "banned", "is_known", "is_inner")],
+    align=True,
 )
 WANTED, FOUND = range(2)
 EPISODE = np.dtype([(name, np.int64) for name in ("count", "length", "open", "is_broken")])
@@ -22,7 +24,10 @@ RULES = np.dtype(
         *((name, np.int64) for name in ("min_length", "max_length")),
         *((name, np.float64) for name in ("centre", "variance", "leaf_share", "unit_noise")),
         *((name, np.bool_) for name in ("soft_short", "soft_long", "nesting", "units")),
-        *((name, np.bool_) for name in ("self_cancel", "completes", "coefficients")),
+        *(
+            (name, np.bool_)
+            for name in ("self_cancel", "completes", "coefficients", "signs_are_fitted")
+        ),
     ],
     align=True,
 )
@@ -103,6 +108,7 @@ def _open(
     slot, token = slots[place], tokens[slots[parent].token]
     slot.parent, slot.sibling, slot.banned = parent, sibling, slots[parent].banned | token.family
     rule, is_left = token.rule, sibling == NONE
+    slot.is_inner = slots[parent].is_inner or rule >= POWER or (rule == QUOTIENT and not is_left)
     slot.is_known = slots[parent].is_known
     if rule == PURE or (rule == SAME and not is_left):
         slot.is_known = True
@@ -170,6 +176,7 @@ def weigh_tokens(
                 or not allowed_beside[sibling, action]
                 or (rules.nesting and token.family & slot.banned)
                 or action == cancelling
+                or (rules.signs_are_fitted and token.code == SUB and not slot.is_inner)
             ):
                 continue
             factors[action] = _IDLE_FACTOR if token.is_one and one_is_idle else 1.0

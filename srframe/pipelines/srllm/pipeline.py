@@ -76,6 +76,7 @@ PIPELINE = Pipeline(
     scorer="reward",
     calibrator="screened",
     memory="radix",
+    settings={"calibrator.starts": 2},
     presets={"paper": PAPER},
     llm="embedded",
     description="SR-LLM: a policy that learns to write formulas, and a model that invents symbols.",

@@ -22,6 +22,7 @@ from srframe.pipelines.srllm.library import (
 )
 from srframe.pipelines.srllm.settings import SrllmSettings
 from srframe.pipelines.srllm.vocabulary import Vocabulary
+from srframe.pipelines.srllm.writing import Writer
 
 _LEAST_GAIN = 0.002  # A smaller rise of the best reward does not end a stagnation.
 _PART = "a part that the best formulas share"
@@ -41,7 +42,7 @@ class SrllmProposer(Proposer):
     def setup(self) -> None:
         context = self.context
         self.library = Library(context, self.settings)
-        self.evolution = 0
+        self.evolution, self._writer = 0, Writer(context)
         self._visits = getattr(context.parts.get("memory"), "visits", None) or VisitTree()
         self._worker = ThreadPoolExecutor(1, "srllm") if context.jobs > 1 else None
         self._epochs_left: int | None = None
@@ -63,7 +64,7 @@ class SrllmProposer(Proposer):
         if self.epoch == 0 and symbols != self._agent.env.vocabulary.symbols:
             self._begin_evolution(symbols)
         self._current, self._next = self._next or self._next_sampling()(), None
-        if self.settings.look_ahead:
+        if self.settings.look_ahead and not self._is_ending:
             # The same work in the same order with any number of jobs: only its thread differs.
             work = self._next_sampling()
             self._finish_sampling = self._worker.submit(work).result if self._worker else work
@@ -82,7 +83,7 @@ class SrllmProposer(Proposer):
         self._follow_progress(float(scores.max()))
         if self._knowledge:
             self._knowledge.after_epoch()
-        if self._is_ending:
+        if self._is_ending and self._next is None:
             if self._knowledge:
                 self._knowledge.after_evolution()
             self.evolution += 1
@@ -106,7 +107,7 @@ class SrllmProposer(Proposer):
         self._offered += formulas
 
     def end_evolution(self) -> None:
-        """Start the next evolution, with the library as it then is, after this epoch."""
+        """Start the next evolution, with the library as it then is, once no batch is waiting."""
         self._is_ending = True
 
     def state(self) -> dict[str, Any]:
@@ -121,6 +122,7 @@ class SrllmProposer(Proposer):
             "next": ahead and [part.state() for part in ahead],
             "offered": [to_data(formula) for formula in self._offered],
             "progress": [self.evolution, self.epoch, self._stalled, self._best, self._epochs_left],
+            "is_ending": self._is_ending,
             "knowledge": self._knowledge and self._knowledge.state(),
         }
 
@@ -139,6 +141,7 @@ class SrllmProposer(Proposer):
             restored = (Batch.from_state(saved, self.problem.symbols) for saved in batches)
             self._next = Sample(Episodes.from_state(episodes), *restored)
         self.evolution, self.epoch, self._stalled, self._best, self._epochs_left = state["progress"]
+        self._is_ending = state["is_ending"]
         if self._knowledge and state["knowledge"]:
             self._knowledge.restore(state["knowledge"])
 
@@ -151,7 +154,7 @@ class SrllmProposer(Proposer):
     def _begin_evolution(self, symbols: list[Symbol]) -> None:
         context, library, settings = self.context, self.library, self.settings
         vocabulary = Vocabulary(context, library.operators, symbols, settings)
-        env = FormulaEnv(context, vocabulary, library.most_tokens, settings)
+        env = FormulaEnv(context, vocabulary, self._writer, library.most_tokens, settings)
         self._visits.clear()
         self._agent = Agent(env, self._visits, settings, context.options.device, self.rng)
         self._elites = Elites(self.problem.symbols)

@@ -3,7 +3,6 @@
 stable-baselines3's own SAC has continuous actions only, and no masks or recurrent state.
 """
 
-import copy
 import math
 
 import numpy as np
@@ -30,10 +29,14 @@ class SoftActorCritic:
         observed, actions = env.single_observation_space, env.single_action_space
         self.replay = PrioritisedReplay(observed, actions, policy.state_size, chosen, device)
         sizes = len(env.vocabulary), self.replay.obs_shape[0], chosen.hidden
-        self.critics = nn.ModuleList(Critic(*sizes, settings.policy.embedding) for _ in range(2))
+        self.critics, self.targets = (
+            nn.ModuleList(Critic(*sizes, settings.policy.embedding) for _ in range(2))
+            for _ in range(2)
+        )
         initialise(self.critics, rng)
         self.critics.to(device)
-        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.targets.to(device).requires_grad_(False)
+        self.targets.load_state_dict(self.critics.state_dict())
         self.log_alpha = nn.Parameter(torch.tensor(math.log(chosen.alpha), device=device))
         self._for_critics = Adam(self.critics.parameters(), chosen.critic_learning_rate)
         self._for_actor = Adam([*policy.parameters(), self.log_alpha], chosen.actor_learning_rate)

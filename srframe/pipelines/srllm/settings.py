@@ -43,11 +43,11 @@ class GradientSettings(Settings):
 
 class SacSettings(Settings):
     enabled: bool = Field(True, description="Hand the policy to SAC when the search stagnates.")
-    patience: int = Field(5, ge=1, description="Epochs without a gain that count as stagnation.")
+    patience: int = Field(4, ge=1, description="Epochs without a gain that count as stagnation.")
     hidden: int = Field(64, ge=1, description="Width of the critics.")
     batch_size: int = Field(256, ge=1)
     capacity: int = Field(2000, ge=256, description="Steps in the replay buffer.")
-    actor_learning_rate: float = Field(1e-3, gt=0, description="Also that of α.")
+    actor_learning_rate: float = Field(0.01, gt=0, description="Also that of α.")
     critic_learning_rate: float = Field(3e-3, gt=0)
     discount: float = Field(0.99, gt=0, le=1)
     tau: float = Field(0.05, gt=0, le=1, description="Polyak rate of the target critics.")
@@ -64,7 +64,7 @@ class SacSettings(Settings):
 class SrllmSettings(Settings):
     batch_size: int = Field(500, ge=1, description="Formulas in an epoch.")
     epochs: int = Field(60, ge=1, description="Most epochs in an evolution.")
-    patience: int | None = Field(8, ge=1, description="Epochs without a gain that end it early.")
+    patience: int | None = Field(7, ge=1, description="Epochs without a gain that end it early.")
     stop_reward: float | None = Field(None, description="Stop one epoch after this reward.")
     max_length: int | None = Field(None, ge=1, le=127, description="L; by default 20 + 5 an input.")
     operators: tuple[str, ...] | None = Field(None, description="Used if the problem names none.")
@@ -74,7 +74,7 @@ class SrllmSettings(Settings):
     complete_units: bool = Field(True, description="The leaf 1 takes whatever unit a slot needs.")
     derived_leaves: bool = Field(True, description="Dimensionless groups and power laws as leaves.")
     promoted: int = Field(4, ge=0, description="Parts of the best formulas that become leaves.")
-    visit_bonus: float = Field(0.25, ge=0, description="c in sqrt(c ln(epoch + 1)/(visits + 1)).")
+    visit_bonus: float = Field(1, ge=0, description="c in sqrt(c ln(epoch + 1)/(visits + 1)).")
     repeat_penalty: float = Field(6, ge=0, description="Off the logit that would end a repeat.")
     look_ahead: bool = Field(True, description="Sample the next batch while this one is fitted.")
     priors: PriorSettings = Field(default_factory=PriorSettings)

@@ -37,7 +37,7 @@ class Writer:
         problem, allowed = context.problem, context.allowed
         self._symbols = problem.symbols
         self._bases = monomials.bases(np.array(list(problem.dimensions.values())))
-        self._facts = (len(problem.names), "add" in allowed, "pow" in allowed, "sqrt" in allowed)
+        self._facts = (len(problem.names), "pow" in allowed, "sqrt" in allowed)
 
     def write(
         self,
@@ -64,7 +64,7 @@ def _write(
     leaves: np.ndarray,
     members: np.ndarray,
     solvers: np.ndarray,
-    facts: tuple[int, bool, bool, bool],
+    facts: tuple[int, bool, bool],
     counts: np.ndarray,
     slots: np.ndarray,
     wanted: np.ndarray,
@@ -109,8 +109,6 @@ def _write(
                 ):
                     break
                 code = tokens[own[parent].token].code
-                if code == SUB and needs[parent] == _LINEAR and facts[1]:
-                    code = ADD  # The coefficient has the sign, and both forms get one key.
                 node, end = parent, _put(nodes, end, code, ANONYMOUS, 0.0)
             if not 0 <= end <= offsets[item] + MAX_NODES:
                 is_valid = False
@@ -167,7 +165,7 @@ def _plan_factors(
 def _complete(
     members: np.ndarray,
     solvers: np.ndarray,
-    facts: tuple[int, bool, bool, bool],
+    facts: tuple[int, bool, bool],
     unit: np.ndarray,
     powers: np.ndarray,
     nodes: np.ndarray,
@@ -177,7 +175,7 @@ def _complete(
 
     Returns the new end, or -1 if the operators cannot write it.
     """
-    variable_count, _, has_pow, has_sqrt = facts
+    variable_count, has_pow, has_sqrt = facts
     trial, best = powers[0], powers[1]
     chosen, lowest = 0, math.inf
     for basis in range(len(members)):
