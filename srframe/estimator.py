@@ -297,7 +297,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         jobs = self.n_jobs
         if jobs is not None and jobs < 0:
-            jobs = max(RunOptions().threads + 1 + jobs, 1)
+            jobs = max(RunOptions.checked({}).threads + 1 + jobs, 1)
         names = ("pipeline", "preset", "time_limit", "max_candidates", "device", "llm", "model")
         paths = {name: getattr(self, name) for name in ("knowledge", "learn")}
         return RunOptions.from_config(

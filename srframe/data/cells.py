@@ -82,7 +82,7 @@ def parse_cells(cells: Sequence[str], marks: set[str], column: str) -> Cells:
     marks = marks or decimal_marks(cells)
     values = np.array([_value(cell, marks, column) for cell in cells], dtype=np.float64)
     text = np.full(len(cells), None)
-    for row in np.flatnonzero(np.isnan(values)):
+    for row in np.flatnonzero(np.isnan(values)).tolist():
         if is_text(cells[row]):
             text[row] = cells[row].strip()
     return Cells(values, text if any(text) else None)

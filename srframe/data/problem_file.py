@@ -80,7 +80,8 @@ def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
     targets = _targets(table, spec)
     for name, _ in spec.column_specs():
         table.column(name)
-    studies = [_study(table, spec, target, targets, seed) for target in targets or [None]]
+    studies = [_study(table, spec, target.header, targets, seed) for target in targets]
+    studies = studies or [_study(table, spec, None, [], seed)]
     if spec.test is None:
         return studies
     test = read_table(spec.test, decimal=spec.decimal)
@@ -94,7 +95,7 @@ def _targets(table: Table, spec: ProblemSpec) -> list[Column]:
 
 
 def _study(
-    table: Table, spec: ProblemSpec, target: Column | None, targets: list[Column], seed: int
+    table: Table, spec: ProblemSpec, target: str | None, targets: list[Column], seed: int
 ) -> Study:
     weights, errors, group, split_by = (
         None if name is None else table.column(name)
@@ -104,7 +105,7 @@ def _study(
     is_input_too = split_by is not None and spec.split == "time" and split_by.cells.text is None
     chosen = select(
         table,
-        target and target.header,
+        target,
         spec.inputs,
         numbers=[column for column in (weights, errors) if column],
         labels=[column for column in (group, None if is_input_too else split_by) if column],

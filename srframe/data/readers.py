@@ -19,7 +19,7 @@ from srframe.data.layout import HEAD_ROWS, MAX_COLUMNS, Layout, Row, find_layout
 from srframe.data.table import Column, Table
 from srframe.errors import InputError
 
-_CHUNK_CELLS = 500_000
+_CHUNK_ROWS = 500  # Few enough that the garbage collector never rescans them.
 _HEAD_CHARACTERS = 200_000
 _ARROW_BYTES = 4_000_000  # Below this size, importing Arrow takes longer than it saves.
 _SEPARATORS = "\t;|,"  # The comma comes last because it may be a decimal mark.
@@ -151,7 +151,7 @@ def _read_rows(
     width = len(layout.headers)
     body = (row for row in rows if row[0] >= layout.first_line and not is_blank(row[1]))
     lines, parts = [], []
-    while chunk := list(islice(body, _CHUNK_CELLS // width)):
+    while chunk := list(islice(body, _CHUNK_ROWS)):
         lines.append(np.array([line for line, _ in chunk]))
         even = (c if len(c) == width else _to_width(c, width, aligned) for _, c in chunk)
         parts.append(list(map(parse_cells, zip(*even, strict=True), marks, layout.headers)))

@@ -208,7 +208,7 @@ def _scale_offsets(columns: list[Variable], declared: list[Constant]) -> list[Co
     for unit in (parse_unit(column.unit) for column in columns if column.unit):
         if str(unit) in _ABSOLUTE_ZERO:
             offsets[_ABSOLUTE_ZERO[str(unit)]] = f"delta_{unit}"
-    taken = [entry.name for entry in (*columns, *declared)]
+    taken = [column.name for column in columns] + [entry.name for entry in declared]
     names = symbols_for(["T_zero"] * len(offsets), taken)
     return [
         Constant(name, unit, value, value, description="from absolute zero to the scale's zero")

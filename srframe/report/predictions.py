@@ -17,7 +17,8 @@ def predict_table(
     runs: Sequence[Run], table: Table, index: int | None = None, level: float | None = None
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """The output's columns, with one value for each row of the table, and notes for the user."""
-    columns, notes = {}, list(table.notes)
+    columns: dict[str, np.ndarray] = {}
+    notes = list(table.notes)
     targets = symbols_for([run.best.formula.target for run in runs])
     for run, target in zip(runs, targets, strict=True):
         own, own_notes = _predict(run, table, index, level)

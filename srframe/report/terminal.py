@@ -33,7 +33,7 @@ def print_run(run: Run, index: int | None = None) -> None:
     console.print()
     lines = [run.reason if shown is run.best else None, wording.effort(run), wording.model_use(run)]
     lines += [f"{heading}: {text}" for heading, text in wording.explanations(run)]
-    _print_lines(console, [*lines, run.folder and f"Saved in {run.folder}"])
+    _print_lines(console, [*lines, f"Saved in {run.folder}" if run.folder else None])
     for warning in run.warnings:
         console.print(plain(warning, "bold yellow"))
 

@@ -90,7 +90,8 @@ def _weighted_rows(study: Study, result: Result, context: Context | None) -> Row
 
 def _units(problem: Problem, expression: Expression) -> list[str] | None:
     """None unless the units of the target and of every input in the formula are known."""
-    units = {entry.name: entry.unit for entry in (*problem.inputs, *problem.constants)}
+    units = {column.name: column.unit for column in problem.inputs}
+    units |= {entry.name: entry.unit for entry in problem.constants}
     if problem.strict_units:
         units = {name: unit or "1" for name, unit in units.items()}
     if not problem.target.unit or not all(units[name] for name in expression.variables):

@@ -58,7 +58,7 @@ class Equation:
 
     def constants(self) -> list[FittedConstant]:
         """From left to right. Those that are printed as numbers have no name."""
-        errors = self.uncertainty and self.uncertainty.standard_errors()
+        errors = self.uncertainty.standard_errors() if self.uncertainty else None
         listed = []
         for place, leaf in enumerate(self.formula.explicit.constants):
             by_group: dict[Any, float] = self.formula.group_constants.get(leaf.name) or {

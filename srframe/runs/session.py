@@ -1,11 +1,13 @@
 """A run from start to end: searching, checkpoints, the saved result, and going on later."""
 
+import os
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
 from srframe.core.front import Entry, Front
@@ -38,23 +40,29 @@ def start(
     listeners: Iterable[Listener] = (),
 ) -> Ended:
     """Solve each study with the whole budget. `folder` comes from `storage.new_folder`."""
-    folders: Sequence[Path | None] = [folder] * len(studies)
-    if folder and len(studies) > 1:
-        names = [f"{n}-{study.problem.target.name}" for n, study in enumerate(studies, 1)]
-        folders = [storage.new_folder(folder / name) for name in names]
-        storage.write(folder / storage.TARGETS, {"folders": names})
+    if folder is None:
+        return _in_turn([_Session(study, options, None, listeners) for study in studies])
+    names = [f"{n}-{study.problem.target.name}" for n, study in enumerate(studies, 1)]
+    folders = [folder / name for name in names] if len(studies) > 1 else [folder]
     sessions = [
         _Session(study, options, own, listeners)
         for study, own in zip(studies, folders, strict=True)
     ]
-    try:
-        for session in sessions:
-            session.save_study()
-        return _in_turn(sessions)
-    except InputError:
-        if folder and not any(session.has_searched for session in sessions):
-            _discard(folder)
-        raise
+    with ExitStack() as locks:
+        for own in dict.fromkeys([folder, *folders]):
+            locks.enter_context(storage.locked(storage.new_folder(own)))
+            storage.refuse_saved_run(own)  # Another process may have been quicker.
+        try:
+            if len(studies) > 1:
+                storage.write(folder / storage.TARGETS, {"folders": names})
+            for session in sessions:
+                session.save_study()
+            return _in_turn(sessions)
+        except InputError:
+            if not any(session.has_searched for session in sessions):
+                locks.close()
+                storage.discard([*folders, folder])
+            raise
 
 
 def resume(
@@ -69,12 +77,16 @@ def resume(
     if time_limit is not None or max_candidates is not None:
         given |= {"time_limit": time_limit, "max_candidates": max_candidates}
     sessions = []
-    for folder in storage.run_folders(path):
-        study, options = load_study(folder)
-        settings = options.settings | given.get("settings", {})
-        options = RunOptions.checked({**options.model_dump(), **given, "settings": settings})
-        sessions.append(_Session(study, options, folder, listeners))
-    return _in_turn(sessions)
+    with ExitStack() as locks:
+        for folder in storage.run_folders(path):
+            locks.enter_context(storage.locked(folder))
+            study, options = load_study(folder)
+            if "llm" not in given:
+                _guard_key(options.llm)
+            settings = options.settings | given.get("settings", {})
+            options = RunOptions.checked({**options.model_dump(), **given, "settings": settings})
+            sessions.append(_Session(study, options, folder, listeners))
+        return _in_turn(sessions)
 
 
 def load_study(folder: Path) -> tuple[Study, RunOptions]:
@@ -116,18 +128,17 @@ class _Session:
             storage.write(self.folder / storage.STUDY, study_to_data(self.study, self.options))
 
     def advance(self) -> tuple[Run, BaseException | None]:
-        with storage.locked(self.folder) if self.folder else nullcontext():
-            earlier = self._saved(storage.RESULT)
-            if earlier and earlier["stop_reason"] == "exact":
-                self.notify("The fit is exact already, so there is nothing left to search for.")
-                return Run.from_data(earlier, self.folder), None
-            self.engine = self._build_engine()
-            result = search_and_finish(self.engine, self._checkpoint)
-            self.has_searched = True
-            if earlier:
-                result = _no_worse(result, earlier["searched"], self.problem)
-            run = self.record(result, self.engine.context)
-            return run, self._save_result(run, result) or result.failure
+        earlier = self._saved(storage.RESULT)
+        if earlier and earlier["stop_reason"] == "exact":
+            self.notify("The fit is exact already, so there is nothing left to search for.")
+            return Run.from_data(earlier, self.folder), None
+        self.engine = self._build_engine()
+        result = search_and_finish(self.engine, self._checkpoint)
+        self.has_searched = True
+        if earlier:
+            result = _no_worse(result, earlier["searched"], self.problem)
+        run = self.record(result, self.engine.context)
+        return run, self._save_result(run, result) or result.failure
 
     def record(self, result: Result, context: Context | None = None) -> Run:
         problem, found = self.study.problem, assess(self.study, result, context)
@@ -220,6 +231,18 @@ def _in_turn(sessions: list[_Session]) -> Ended:
     return Ended(runs)
 
 
+def _guard_key(server: str | None) -> None:
+    """A folder may come from someone else, so it cannot choose where the user's key goes."""
+    is_named = server in (None, "none", "embedded", os.environ.get("SRFRAME_LLM_URL"))
+    if is_named or not os.environ.get("SRFRAME_LLM_API_KEY"):
+        return
+    if urlsplit(server).hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise InputError(
+            f"This run used the server {server!r}. To send it your API key, name it again with "
+            "--llm or SRFRAME_LLM_URL."
+        )
+
+
 def _searched(study: Study) -> Problem:
     problem = study.problem if study.held_out is None else on_rows(study.problem, ~study.held_out)
     return with_repeats_merged(problem) if study.merges_repeats else problem
@@ -232,12 +255,3 @@ def _no_worse(result: Result, earlier: list[Any], problem: Problem) -> Result:
     front.offer(*fit(problem.batch(formulas, result.rows), EVALUATE_ONLY))
     best = [entry for entry in front.entries if entry.size <= result.best.size][-1]
     return replace(result, front=front.entries, best=best)
-
-
-def _discard(folder: Path) -> None:
-    """Remove what a refused run wrote, so that the corrected command can use the same folder."""
-    for own in dict.fromkeys([*storage.run_folders(folder), folder]):
-        for name in (storage.STUDY, storage.TARGETS, ".lock"):
-            (own / name).unlink(missing_ok=True)
-        with suppress(OSError):
-            own.rmdir()

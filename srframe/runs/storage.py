@@ -2,8 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ STUDY = "study.npz"
 CHECKPOINT = "checkpoint.npz"
 RESULT = "run.json"
 TARGETS = "targets.json"
+_LOCK = ".lock"
 _ARRAY = "$array"
 
 
@@ -26,11 +27,7 @@ def new_folder(out: Path | None) -> Path:
     """Make `out`, or else the next numbered folder. A folder that holds a run is refused."""
     try:
         if out is not None:
-            if any((out / name).exists() for name in (STUDY, CHECKPOINT, RESULT, TARGETS)):
-                raise InputError(
-                    f"{out} already holds a run. Choose another folder with --out, "
-                    f"or go on with: srframe resume {out}"
-                )
+            refuse_saved_run(out)
             out.mkdir(parents=True, exist_ok=True)
             return out
         DEFAULT_PARENT.mkdir(exist_ok=True)
@@ -39,6 +36,23 @@ def new_folder(out: Path | None) -> Path:
         return next(filter(_claim, numbered))
     except OSError as error:
         raise InputError(f"Cannot make a folder for the run: {error}. Use --out.") from None
+
+
+def refuse_saved_run(folder: Path) -> None:
+    if any((folder / name).exists() for name in (STUDY, CHECKPOINT, RESULT, TARGETS)):
+        raise InputError(
+            f"{folder} already holds a run. Choose another folder with --out, "
+            f"or go on with: srframe resume {folder}"
+        )
+
+
+def discard(folders: Iterable[Path]) -> None:
+    """Remove what a refused run wrote, so that the corrected command can use the same folder."""
+    for folder in folders:
+        for name in (STUDY, TARGETS, _LOCK):
+            (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def run_folders(path: Path) -> list[Path]:
@@ -60,11 +74,11 @@ def locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     try:
-        held = FileLock(folder / ".lock", timeout=0).acquire()
+        held = FileLock(folder / _LOCK, timeout=0).acquire()
     except Timeout:
         raise InputError(f"{folder} is in use by another srframe process.") from None
     with held:
-        for left_by_a_crash in folder.glob(".*.partial"):
+        for left_by_a_crash in folder.glob(".*.npz.*.partial"):
             left_by_a_crash.unlink()
         yield
 

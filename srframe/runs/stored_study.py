@@ -1,6 +1,7 @@
 """A study and its options as JSON values and arrays, and back."""
 
 from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
 from srframe.core import RunOptions, registry
@@ -13,8 +14,14 @@ from srframe.expr import OPERATORS, Constant, Operator, UnitRule, from_data, to_
 def study_to_data(study: Study, options: RunOptions) -> dict[str, Any]:
     problem = study.problem
     settings = {key: _by_name(value) for key, value in options.settings.items()}
+    # Absolute, so that the run can be resumed from any folder.
+    paths = {
+        name: str(Path(path).resolve())
+        for name, path in (("knowledge", options.knowledge), ("learn", options.learn))
+        if path and (name == "learn" or Path(path).exists())
+    }
     return {
-        "options": {**options.model_dump(), "settings": settings},
+        "options": {**options.model_dump(), **paths, "settings": settings},
         "study": {**_fields_of(study), "problem": None},
         "problem": {
             **_fields_of(problem),
@@ -34,22 +41,18 @@ def study_from_data(data: dict[str, Any]) -> tuple[Study, RunOptions]:
     registry.load_operators()
     said, study = _with_tuples(data["problem"]), _with_tuples(data["study"])
     study["test"] = study["test"] and HeldRows(*study["test"])
-    study["problem"] = Problem(
-        **said
-        | {
-            "inputs": tuple(Variable(**column) for column in said["inputs"]),
-            "target": Variable(**said["target"]),
-            "constants": tuple(Constant(**entry) for entry in said["constants"]),
-            "custom_operators": tuple(map(_operator, said["custom_operators"])),
-            "template": said["template"] and from_data(list(said["template"])),
-        }
-    )
+    said["inputs"] = tuple(Variable(**column) for column in said["inputs"])
+    said["target"] = Variable(**said["target"])
+    said["constants"] = tuple(Constant(**entry) for entry in said["constants"])
+    said["custom_operators"] = tuple(map(_operator, said["custom_operators"]))
+    said["template"] = said["template"] and from_data(list(said["template"]))
+    study["problem"] = Problem(**said)
     return Study(**study), RunOptions.checked(data["options"])
 
 
 def _operator(data: dict[str, Any]) -> Operator:
     if data["formula"]:
-        return Operator(**_with_tuples(data) | {"units": UnitRule(data["units"])})
+        return Operator(**_with_tuples(data | {"units": UnitRule(data["units"])}))
     if data["name"] not in OPERATORS:
         raise InputError(
             f"The operator {data['name']!r} is a Python function, which a run does not store. "

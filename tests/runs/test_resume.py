@@ -138,6 +138,17 @@ def test_a_damaged_file_is_named(data, name):
     assert f"{name} is damaged" in srframe("resume", path.parent, status=2).stderr
 
 
+def test_a_saved_run_cannot_choose_where_the_key_goes(data, monkeypatch):
+    monkeypatch.setenv("SRFRAME_LLM_API_KEY", "sk-made-up")
+    with ScriptedLlm("x") as llm:
+        # This pipeline calls no model, and 127.1 is loopback under a name that is not trusted.
+        url = llm.url.replace("127.0.0.1", "127.1")
+        run = search(data, *QUICK, "--llm", url)["run"]
+        assert "name it again" in srframe("resume", run, status=2).stderr
+        assert resume(run, "--llm", url)["candidates"] == 400
+    assert not any(b"sk-made-up" in path.read_bytes() for path in Path(run).iterdir())
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / storage.RESULT).write_text('{"format": 99}')
     assert "format 99" in srframe("show", tmp_path, status=2).stderr
