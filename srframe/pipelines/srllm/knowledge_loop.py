@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 RUN_FILE = "knowledge.toml"
 _PACKED_SAMPLES = 4
+_FIRST_SHARE = 1 / 3
 _REFLECTED_RANK = 0.4  # About that of a term whose entry matches the columns well.
 # How much a prompt shows, to the embedded model and to others.
 _SHOWN_SYMBOLS, _SHOWN_ELITES, _SHOWN_SIZE = {True: 12, False: 60}, {True: 1, False: 5}, 30
@@ -56,6 +57,8 @@ class KnowledgeLoop:
     def after_epoch(self) -> None:
         if self.model:
             self.model.poll()
+        if not self.proposer.evolution and self._is_first_round_due():
+            self.proposer.end_evolution()
 
     def after_evolution(self) -> None:
         proposer, model = self.proposer, self.model
@@ -113,6 +116,16 @@ class KnowledgeLoop:
         self.shortlist.restore(state["shortlist"])
         for mark, naming in state["namings"].items():
             self.reflection.namings[bytes.fromhex(mark)] = Naming(*naming)
+
+    def _is_first_round_due(self) -> bool:
+        """Under a short budget the first evolution must not take all of it."""
+        budget = self.context.budget
+        if not self.model and self.retriever.is_empty:
+            return False
+        if self.context.options.max_candidates:
+            return budget.candidates >= _FIRST_SHARE * budget.max_candidates
+        is_due = budget.seconds >= _FIRST_SHARE * budget.time_limit
+        return self.model.llm.recorded(is_due) if self.model else is_due
 
     # Retrieval.
 
