@@ -40,7 +40,6 @@ def plan(
     conditions = conditions or Conditions()
     found = load_suite(suite)
     tasks = found.select(problems, part, every)
-    registry.load_operators()
     shared = list(operator_names(found.operators if operators is None else operators)) or None
     stored = {label: _checked(label, options) for label, options in pipelines.items()}
     for task in tasks:

@@ -83,6 +83,7 @@ def _measured(*names: str) -> Suite:
 
 def load_suite(name: str) -> Suite:
     """An installed suite, a folder of problem files or a file of formulas."""
+    registry.load_operators()  # A suite may use them.
     path = Path(name)
     if name not in registry.installed("suite"):
         if path.is_dir():

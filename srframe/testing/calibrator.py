@@ -27,8 +27,9 @@ class CalibratorContract(Contract):
         with self.built() as calibrator:
             batch = batch_of(calibrator, "c0*x1*x2 + exp(c1*x1)")
             ((fitted, _),) = calibrator.polish(calibrator.calibrate(batch).batch)
-        values = [leaf.value for leaf in fitted.constants]
-        require(np.allclose(values, [2.5, -0.7], rtol=1e-3), f"Expected 2.5 and -0.7: {fitted}")
+        problem = calibrator.problem
+        is_close = np.allclose(problem.predict(fitted), problem.y, rtol=1e-4)
+        require(is_close, f"Expected 2.5 and -0.7: {fitted}")
 
     def test_reports_the_loss_on_the_rows_of_the_batch(self) -> None:
         with self.built() as calibrator:

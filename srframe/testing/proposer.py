@@ -40,7 +40,8 @@ class ProposerContract(Contract):
 
     def _engine(self, calibrator: Any = "least-squares") -> Engine:
         settings = {f"proposer.{name}": value for name, value in self.settings.items()}
-        settings["engine.stop_when_exact"] = False
+        # A Memory may forget on resuming, so this one forgets always.
+        settings |= {"engine.stop_when_exact": False, "memory.capacity": 0}
         pipeline = Pipeline(self.part, calibrator=calibrator, settings=settings)
         return Engine(assemble(self.problem(), self.options(), pipeline=pipeline))
 
