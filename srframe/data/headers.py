@@ -16,6 +16,7 @@ _SLASHED = re.compile(r"(?P<name>[^/]*\S) / (?P<unit>.+)")
 _FUNCTIONS = re.compile(
     r".*\b(?:ln|lg|log\d*|exp|sqrt|a?(?:sin|cos|tan)h?|abs|mean|std|sd|max|min)"
 )
+_WIDE_BRACKETS = str.maketrans("（）［］", "()[]")
 _NO_UNIT = frozenset({"", "-", "–", "1"})
 
 
@@ -24,12 +25,12 @@ def is_unit(text: str) -> bool:
         parse_unit(text)
     except InputError:
         return False
-    return True
+    return not text.endswith(".")  # Pint reads "a.u." as years times daltons.
 
 
 def split_header(header: str) -> tuple[str, str | None]:
     """Split off the unit of "v [m/s]", "T (K)" or "p / kPa". "log(P)" and "x(t)" have none."""
-    if match := _BRACKETED.fullmatch(header):
+    if match := _BRACKETED.fullmatch(header.translate(_WIDE_BRACKETS)):
         name, unit = match["name"], match["square"] or match["round"] or ""
         is_call = match["round"] is not None and not match["gap"] and unit == "t"
         if is_call or _FUNCTIONS.fullmatch(name.lower()):

@@ -64,7 +64,7 @@ def find_layout(
     if start > 1 and _is_units_row(names, above[start - 2], numeric):
         units, names = names, [cell.strip() for cell in above[start - 2]]
         for index, unit in enumerate(units[: len(names)]):
-            if unit := _unbracket(unit):
+            if (unit := _unbracket(unit)) and not names[index].endswith(("]", f"({unit})")):
                 names[index] += f" [{unit}]"
     names[0] = names[0].removeprefix("#").strip() or names[0]
     if len(names) == width - 1 and rows[first][1][-1].strip() and _has_row_names(rows[first:]):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from srframe.data.cells import MISSING, Cells, decimal_marks, is_text, parse_cells, readings
+from srframe.data.headers import is_unit
 from srframe.data.layout import HEAD_ROWS, MAX_COLUMNS, Layout, Row, find_layout, is_blank
 from srframe.data.table import Column, Table
 from srframe.errors import InputError
@@ -23,6 +24,7 @@ _CHUNK_ROWS = 500  # Few enough that the garbage collector never rescans them.
 _HEAD_CHARACTERS = 200_000
 _ARROW_BYTES = 4_000_000  # Below this size, importing Arrow takes longer than it saves.
 _SEPARATORS = "\t;|,"  # The comma comes last because it may be a decimal mark.
+_QUANTITY = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\W\d_].*|°.*)")
 _FIELD = re.compile(r'"([^"]*)"|(\S+)')
 _NAME = re.compile(r'"([^"]*)"|(\S+(?: \[[^\]]*\]| \([^)]*\))?)')
 
@@ -40,10 +42,12 @@ def read_table(path: str | Path, *, sheet: str | None = None, decimal: str | Non
         if suffix in (".xls", ".ods", ".numbers"):
             raise InputError(f"{suffix} files are not supported. Save it as .xlsx or CSV.")
         if suffix in (".xlsx", ".xlsm"):
-            return _read_workbook(path, sheet, decimal)
-        if suffix in (".parquet", ".pq"):
-            return _read_parquet(path, decimal)
-        return _read_text(path, decimal)
+            table = _read_workbook(path, sheet, decimal)
+        elif suffix in (".parquet", ".pq"):
+            table = _read_parquet(path, decimal)
+        else:
+            table = _read_text(path, decimal)
+        return replace(table, columns=[_without_suffix(c, decimal) for c in table.columns])
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx.') from None
     except (ValueError, OSError, csv.Error, zipfile.BadZipFile) as error:
@@ -69,6 +73,21 @@ def table_of(data: Any) -> Table:
 def header_of(label: object) -> str:
     """A data frame's column label as text."""
     return label.name if isinstance(label, Enum) else str(label)
+
+
+def _without_suffix(column: Column, decimal: str | None) -> Column:
+    """Read a column whose cells all end in one unit, as in "12.5 kg", as numbers in that unit."""
+    text = column.cells.text
+    if text is None or not np.isnan(column.values).all():
+        return column
+    match = _QUANTITY.fullmatch(next(filter(None, text), ""))
+    if not (match and readings(match[1]) and is_unit(unit := match[2])):
+        return column
+    if not all(cell is None or readings(cell.removesuffix(unit)) for cell in text):
+        return column
+    cells = [(cell or "").removesuffix(unit) for cell in text]
+    header = f"{column.name} [{unit}]" if column.header else ""
+    return Column(header, parse_cells(cells, {decimal} if decimal else set(), header))
 
 
 def _read_text(path: Path, decimal: str | None) -> Table:

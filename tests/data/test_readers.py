@@ -44,6 +44,9 @@ AS_SAVED = {
     "row names": '"a" "b" "y"\n"1" 1.5 2000.25 3.5\n"2" 2.5 1 1e-3\n"3" -3.25 7 8\n',
     "markdown": "|a|b|y|\n|-|-|-|\n|1.5|2000.25|3.5|\n|2.5|1|1e-3|\n|-3.25|7|8|\n",
     "fortran and typeset": CLEAN.replace("1e-3", "1.0D-03").replace("-3.25", "−3.25"),
+    "units in cells": CLEAN.replace("5,2000", "5 m,2000")
+    .replace("5,1,", "5m,1,")
+    .replace("5,7", "5 m,7"),
     "percent": CLEAN.replace("1e-3", "0.1%"),
     "total": "who,a,b,y\nA,1.5,2000.25,3.5\nB,2.5,1,1e-3\nC,-3.25,7,8\nTotal,1,2008,11\n",
     "footer": CLEAN + "Source: survey of 2020\n",
