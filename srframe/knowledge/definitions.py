@@ -37,7 +37,9 @@ def read_definition(
         if isinstance(fields := read_json(text), dict):
             name = str(fields.get("name") or "")
             meaning = str(fields.get("meaning") or fields.get("description") or "")
-    term = read_formula(text, symbols, cut_off and "#" not in text)
+    if cut_off and "#" not in text:
+        raise Rejected("too long", "It is too long. Give a shorter term.")
+    term = read_formula(text, symbols)
     name = "_".join(name.split())[:MAX_NAME]
     is_usable = name.isidentifier() and not (keyword.iskeyword(name) or is_reserved(name))
     return Definition(name if is_usable else "", term.substitute(symbols), plain(meaning))

@@ -19,7 +19,7 @@ _FALLBACK_EXAMPLE = (
     Message("user", "Symbols:\nx1\nx2\nx3\nGive a term that uses x2."),
     Message("assistant", "share = x2/(x2 + x3)  # part of the total"),
 )
-_MAX_TOKENS = 64
+_MAX_TOKENS = 56
 _MAX_TOKENS_OF_A_LARGE_MODEL = 400
 
 
@@ -33,10 +33,12 @@ def inference_requests(
     background: str = "",
     temperature: float = 0.7,
     is_small: bool = True,
+    asks_for_law: bool = False,
 ) -> list[Request]:
     """One request for each symbol in `best_formulas`, which lists the elites that hold it.
 
-    The requests share all but their last lines, so that a server reads the rest once.
+    A small model is shown no elites, since it copies them and adds terms without end. The
+    requests share all but their last lines, so that a server reads the rest once.
     """
     turns = [turn for entry in examples for turn in _worked_example(entry)] or _FALLBACK_EXAMPLE
     shared = f"{plain(background, 300)}\n" if background else ""
@@ -44,17 +46,21 @@ def inference_requests(
     shared += f"To explain: {describe(target.name, target.meaning, target.unit)}\n"
     if not is_small:
         shared += f"Operators: {', '.join(operators)}\n"
-    rules = formula_rules([symbol.name for symbol in library], operators, constants=2)
-    grammar = f'root ::= name " = " formula "  # " meaning\n{GRAMMAR}{rules}'
-    requests = []
+    questions = [f"Give the known formula for the {plain(target.meaning)}."] * asks_for_law
     for name, elites in best_formulas.items():
         lines = [f"{to_display(formula, digits=2)}  (score {r:.2f})\n" for formula, r in elites]
-        question = shared + "".join(["Best so far:\n", *lines] if lines else [])
-        question += f"Give a term that uses {name}."
-        messages = [Message("system", _SYSTEM), *turns, Message("user", question)]
-        most = _MAX_TOKENS if is_small else _MAX_TOKENS_OF_A_LARGE_MODEL
-        requests.append(Request(messages, most, temperature, grammar=grammar))
-    return requests
+        shown = ["Best so far:\n", *lines] if lines and not is_small else []
+        questions.append("".join([*shown, f"Give a term that uses {name}."]))
+    rules = formula_rules([symbol.name for symbol in library], operators, constants=2)
+    return [
+        Request(
+            [Message("system", _SYSTEM), *turns, Message("user", shared + question)],
+            _MAX_TOKENS if is_small else _MAX_TOKENS_OF_A_LARGE_MODEL,
+            temperature,
+            grammar=f'root ::= name " = " formula "  # " meaning\n{GRAMMAR}{rules}',
+        )
+        for question in questions
+    ]
 
 
 def with_error(request: Request, reply: str, error: str) -> Request:

@@ -36,7 +36,7 @@ _EXAMPLE = (
     Message("assistant", "pane_area = w*h  # glass needed for one pane"),
 )
 _MOST_PARTS = 8
-_SMALL_MODEL_PARTS = 4
+_SMALL_MODEL_PARTS, _SMALL_MODEL_SIZE = 4, 16
 _TOKENS_A_LINE = 72
 
 
@@ -60,6 +60,7 @@ class Reflection:
         """
         form = form_of(formula)
         parts = [term for term in sub_terms(form) if fingerprint(term) not in self.namings]
+        parts = [term for term in parts if not is_small or term.size <= _SMALL_MODEL_SIZE]
         if not parts:
             return []
         used = {node.name for node in form.walk()}

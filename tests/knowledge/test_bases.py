@@ -75,7 +75,7 @@ def test_a_bad_entry_is_named_by_file_and_field(tmp_path, old, new, field):
 def test_a_bad_file_is_refused_and_left_alone(tmp_path, content, cause):
     path = tmp_path / "mine.toml"
     path.write_bytes(content)
-    with pytest.raises(InputError, match="mine.toml") as refusal:
+    with pytest.raises(InputError, match=r"mine\.toml") as refusal:
         add_entries(path, [entry()])
     assert cause in str(refusal.value)
     assert path.read_bytes() == content

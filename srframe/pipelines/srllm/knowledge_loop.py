@@ -31,7 +31,7 @@ _PACKED_SAMPLES = 4
 _FIRST_SHARE = 1 / 3
 _REFLECTED_RANK = 0.4  # About that of a term whose entry matches the columns well.
 # How much a prompt shows, to the embedded model and to others.
-_SHOWN_SYMBOLS, _SHOWN_ELITES, _SHOWN_SIZE = {True: 12, False: 60}, {True: 1, False: 5}, 30
+_SHOWN_SYMBOLS, _SHOWN_ELITES, _SHOWN_SIZE = {True: 12, False: 60}, 5, 30
 
 
 class KnowledgeLoop:
@@ -156,6 +156,7 @@ class KnowledgeLoop:
         )
         shown = by_worth[: _SHOWN_SYMBOLS[is_small]]
         elites = [elite for elite in self.proposer.elites(100) if elite.form.size <= _SHOWN_SIZE]
+        is_first_or_small = is_small or not model.has_answered
         requests = inference_requests(
             self.target,
             [symbol for symbol in symbols.values() if symbol in shown],
@@ -164,7 +165,7 @@ class KnowledgeLoop:
                     (elite.form, elite.reward)
                     for elite in elites
                     if symbols[name].expression.variables <= elite.form.variables
-                ][: _SHOWN_ELITES[is_small]]
+                ][:_SHOWN_ELITES]
                 for name in picked
             },
             list(examples.values())[:: len(picked) if is_small else 1],
@@ -172,6 +173,7 @@ class KnowledgeLoop:
             background=self.context.problem.description,
             temperature=settings.temperature,
             is_small=is_small,
+            asks_for_law=settings.trials and bool(self.target.meaning) and is_first_or_small,
         )
         known = {name: symbol.expression for name, symbol in symbols.items()}
         for request in requests:
