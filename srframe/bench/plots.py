@@ -30,7 +30,7 @@ def save_plots(comparisons: Sequence[Comparison], folder: Path) -> list[Path]:
             axes.xaxis.set_minor_formatter(NullFormatter())
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
-            for text in axes.legend(frameon=False).get_texts():
+            for text in axes.legend().get_texts():
                 text.set_parse_math(False)
             paths.append(folder / f"{stem}-{name}.png")
             figure.savefig(paths[-1], dpi=130)
