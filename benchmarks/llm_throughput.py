@@ -68,7 +68,16 @@ def running(server, args):
                 time.sleep(1)
             yield process, url, slots
         finally:
-            process.kill()
+            for member in family(process) if process.poll() is None else ():
+                member.kill()
+
+
+def family(process):
+    return [process, *process.children(recursive=True)]
+
+
+def cpu_seconds(process):
+    return sum(sum(member.cpu_times()[:2]) for member in family(process))
 
 
 def answers(url, model):
@@ -81,10 +90,10 @@ def answers(url, model):
 
 def measure(server, args):
     with running(server, args) as (process, url, slots):
-        start = sum(process.cpu_times()[:2])
+        start = cpu_seconds(process)
 
         def spent():
-            return sum(process.cpu_times()[:2]) - start
+            return cpu_seconds(process) - start
 
         # Every server gets the same cap on a reply, so that prose does not slow the peer.
         settings = {"llm.concurrency": slots, "llm.max_tokens": 72}

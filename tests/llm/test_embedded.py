@@ -60,7 +60,7 @@ def prompt(model, text):
 
 def test_packed_decoding_has_the_logits_of_plain_decoding(folder, exact, monkeypatch):
     # So little room that cells are dropped and moved while other samples go on.
-    monkeypatch.setattr(token_tree, "SPARE_CELLS", 2)
+    monkeypatch.setattr(token_tree, "KEPT_CELLS", 2)
     monkeypatch.setattr(token_tree, "TOLERATED_CELLS", 2)
     sampler = Sampler(exact)
     samples = [

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-# Attention reads every cell, so only this many are kept for sequences that have ended.
-SPARE_CELLS = 768
-TOLERATED_CELLS = 512
+# Attention reads every cell, so those of ended sequences only fill the tree up to this size.
+KEPT_CELLS = 1024
+TOLERATED_CELLS = 384  # Dropping moves the rest, so it waits for this many.
 
 
 class Cell:
@@ -68,7 +68,7 @@ class TokenTree:
 
     def forget(self, live: Sequence[Cell]) -> None:
         """Drop the least recently used cells that no live sequence passes through."""
-        if len(self.cells) <= SPARE_CELLS + TOLERATED_CELLS:
+        if len(self.cells) <= KEPT_CELLS + TOLERATED_CELLS:
             return
         needed = {self.root}
         for cell in live:
@@ -76,14 +76,15 @@ class TokenTree:
                 needed.add(cell)
                 cell = cell.parent or self.root
         idle = [cell for cell in self.cells if cell not in needed]
-        if len(idle) <= SPARE_CELLS + TOLERATED_CELLS:
+        spare = max(KEPT_CELLS - len(needed), 0)
+        if len(idle) <= spare + TOLERATED_CELLS:
             return
         for cell in reversed(self.cells):
             assert cell.parent is not None
             cell.parent.used = max(cell.parent.used, cell.used)
         # The sort is stable, so no cell outlives its parent.
         idle.sort(key=lambda cell: -cell.used)
-        self._drop(set(idle[SPARE_CELLS:]))
+        self._drop(set(idle[spare:]))
 
     @torch.inference_mode()
     def _drop(self, dropped: set[Cell]) -> None:

@@ -57,6 +57,8 @@ class MciProposer(Proposer):
         self.direction = Direction(context, located=chosen.informed)
         self.merger = Merger(context, self.max_constants)
         self.hypothesis = self.prompter.linear_hypothesis()
+        # Shown the linear one, a model mostly copies it, which merging gives for free.
+        self._shown_hypothesis = "" if chosen.merge else self.prompter.skeleton(self.hypothesis)
         self.agents: list[Agent] = []
         self.calls_made = 0
         self._idle: deque[Agent] = deque()
@@ -107,6 +109,7 @@ class MciProposer(Proposer):
         for guess in results.best():
             self.collective.offer(guess)
             self.hypothesis = guess.expression
+            self._shown_hypothesis = self.prompter.skeleton(guess.expression)
 
     def close(self) -> None:
         """A search that ended with time to spare gets a commentary on its final best."""
@@ -186,7 +189,7 @@ class MciProposer(Proposer):
         start = chosen.revision_temperature if agent.current else chosen.draft_temperature
         heated = min(start + chosen.repeat_heat * agent.repeats, max(start, HIGHEST_TEMPERATURE))
         if agent.current is None:
-            return self.prompter.request("draft", heated, hypothesis=skeleton(self.hypothesis))
+            return self.prompter.request("draft", heated, hypothesis=self._shown_hypothesis)
         return self.prompter.request(
             "revise",
             heated,
