@@ -31,7 +31,7 @@ class TwoStage(Calibrator):
         has_start = started.sum_nodes(np.isnan(started.nodes["value"])) == 0
         is_in_limits = (counts <= MAX_CONSTANTS) & (batch.sizes <= MAX_NODES)
         with np.errstate(all="ignore"):
-            for item in np.flatnonzero((counts > 0) & has_start & is_in_limits):
+            for item in np.flatnonzero((counts > 0) & has_start & is_in_limits).tolist():
                 surface = Surface(started, item, values)
                 self._first_stage(surface)
                 if _EXACT_LOSS < surface.best_loss < self.settings.gate:

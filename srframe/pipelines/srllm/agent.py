@@ -97,7 +97,7 @@ class Agent:
 
     def _learn_by_gradient(self, best: Episodes) -> None:
         best = Episodes.join([best, *self._rehearsed])
-        self.gradient.learn(best)
+        self.gradient.learn(best, self.env.num_envs)
         distinct = np.unique(-best.rewards.round(9), return_index=True)[1]
         self._rehearsed = [best.take(distinct[: self._settings.gradient.rehearsed])]
 

@@ -16,7 +16,7 @@ class PolicyGradient:
         self._policy, self._settings = policy, settings
         self.optimiser = Adam(policy.parameters(), settings.learning_rate)
 
-    def learn(self, best: Episodes) -> None:
+    def learn(self, best: Episodes, batch_size: int) -> None:
         settings, device = self._settings, next(self._policy.parameters()).device
         # Step x episode. Steps past an episode's end repeat its last one and have no weight.
         times = np.arange(best.lengths.max())[:, None]
@@ -28,7 +28,7 @@ class PolicyGradient:
                 best.steps.observations[rows],
                 best.steps.offsets[rows],
                 best.steps.actions[rows, None],
-                (is_real * self._advantages(best.rewards)).astype(np.float32),
+                (is_real * self._advantages(best.rewards, batch_size)).astype(np.float32),
                 (is_real * settings.entropy_weight * settings.entropy_decay**times).astype("f4"),
             )
         )
@@ -39,8 +39,10 @@ class PolicyGradient:
             loss = -(advantages * chosen + entropy_weights * entropy).sum()
             self.optimiser.descend(loss)
 
-    def _advantages(self, rewards: np.ndarray) -> np.ndarray:
+    def _advantages(self, rewards: np.ndarray, batch_size: int) -> np.ndarray:
         if self._settings.by_rank:
             return np.searchsorted(np.sort(rewards), rewards, "right") / len(rewards)
-        advantages = rewards - rewards.min()
+        # With too few valid formulas, the top share reaches down to the invalid ones at 0.
+        is_full = len(rewards) >= self._settings.top_share * batch_size
+        advantages = rewards - rewards.min() * is_full
         return advantages if advantages.any() else advantages + _FLAT_ADVANTAGE

@@ -1,6 +1,7 @@
 """Kernels that grow prefix sequences token by token: open slots, their units, and the priors."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ PARENT, SIBLING, PREVIOUS, OPEN, FIRST_UNIT = range(5)
 LOCAL_SIZE = FIRST_UNIT + 4 * (UNIT_SIZE + 1)
 
 _WRONG_UNIT = 1.2e-7
-_IDLE_FACTOR = 1e-3  # For multiplying or dividing by a plain 1.
+_IDLE_FACTOR = 1e-3  # For a 1 that adds nothing to a formula.
 
 
 @kernel
@@ -172,16 +173,20 @@ def weigh_tokens(
             if (
                 shortest > rules.max_length
                 or (shortest < rules.min_length and episode.open + token.arity == 1)
-                or not allowed_under[parent, np.int64(slot.sibling != NONE), action]
-                or not allowed_beside[sibling, action]
                 or (rules.nesting and token.family & slot.banned)
-                or action == cancelling
                 or (rules.signs_are_fitted and token.code == SUB and not slot.is_inner)
             ):
                 continue
-            factors[action] = _IDLE_FACTOR if token.is_one and one_is_idle else 1.0
+            factors[action] = (
+                allowed_under[parent, np.int64(slot.sibling != NONE), action]
+                and allowed_beside[sibling, action]
+                and action != cancelling
+            )
+            # Where the leaf 1 suits every unit it is the last resort, so no sequence gets stuck.
+            if token.is_one and (one_is_idle or (rules.completes and not factors[action])):
+                factors[action] = _IDLE_FACTOR
             if rules.units and not _suits(token, token_units[action], slot, wanted, rules):
-                factors[action] = 0.0 if rules.completes else _WRONG_UNIT
+                factors[action] *= 0.0 if rules.completes else _WRONG_UNIT
             if token.rule == LEAF:
                 leaf_mass += factors[action] * token.weight
             else:
@@ -216,7 +221,7 @@ def _is_idle(parent: np.record, slot: np.record, wanted: np.ndarray) -> bool:
 @inner
 def _cancelling_token(tokens: np.ndarray, slots: np.ndarray, place: int) -> int:
     """The leaf that would complete u - u or u/u in this place, or NONE."""
-    node = place
+    node: Any = place
     while slots[node].parent != NONE:
         parent, left = np.int64(slots[node].parent), np.int64(slots[node].sibling)
         is_whole = left != NONE and node - left == place - node + 1

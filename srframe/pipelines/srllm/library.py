@@ -69,7 +69,9 @@ class Library:
             self._put(column.name, variable(column.name), "variable", column.description)
         for entry in problem.constants:
             self._put(entry.name, constant(entry.name), "constant", entry.description)
-        for _ in range(settings.free_constants):
+        # Coefficients need a product, so without one a constant has to be a token.
+        lacks_coefficients = settings.coefficients and "mul" not in context.allowed
+        for _ in range(settings.free_constants or lacks_coefficients):
             name = self._spare_name("free")
             self._put(name, constant(name, 1.0), "constant", "a free constant")
         if settings.derived_leaves:

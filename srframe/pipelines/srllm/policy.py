@@ -1,5 +1,7 @@
 """The networks: the LSTM policy with its local and global branches, and the critics."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,11 +15,13 @@ _FIRST_BIAS = 1.54
 class LocalReader(nn.Module):
     """A linear layer on the one-hot parent, sibling and previous token, and on the units."""
 
+    firsts: Tensor  # Where each of the three has its rows of `tokens`.
+
     def __init__(self, tokens: int, width: int) -> None:
         super().__init__()
         self.tokens = nn.Embedding(OPEN * (tokens + 1), width)
         self.values = nn.Linear(LOCAL_SIZE - OPEN, width)
-        self.firsts = nn.Buffer(torch.arange(OPEN) * (tokens + 1))
+        self.register_buffer("firsts", torch.arange(OPEN) * (tokens + 1))
 
     def forward(self, observations: Tensor) -> Tensor:
         tokens = observations[:, :OPEN].long() + self.firsts
@@ -50,7 +54,7 @@ class Branch(nn.Module):
 
     def step(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         lstm = self.lstm
-        weights = lstm.weight_ih_l0, lstm.weight_hh_l0, lstm.bias_ih_l0, lstm.bias_hh_l0
+        weights: Any = lstm.weight_ih_l0, lstm.weight_hh_l0, lstm.bias_ih_l0, lstm.bias_hh_l0
         hidden, cell = torch.lstm_cell(self.reader(observations), state.chunk(2, 1), *weights)
         return self._logits(hidden), torch.cat([hidden, cell], 1)
 
@@ -105,7 +109,7 @@ class Critic(nn.Module):
         self.middle, self.output = nn.Linear(hidden, hidden), nn.Linear(hidden, tokens)
 
     def forward(self, observations: Tensor) -> Tensor:
-        read = sum(reader(observations) for reader in self.readers)
+        read = torch.stack([reader(observations) for reader in self.readers]).sum(0)
         return self.output(torch.relu(self.middle(torch.relu(read))))
 
 

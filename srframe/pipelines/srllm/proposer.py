@@ -38,6 +38,10 @@ class SrllmProposer(Proposer):
     """Samples formulas from an LSTM policy trained by policy gradient, then by SAC."""
 
     Settings = SrllmSettings  # type: ignore[assignment]
+    epoch: int  # Within this evolution, from 0.
+    _lesson: Episodes | None  # What the last results have yet to teach.
+    _next: Sample | None  # The batch that was sampled ahead.
+    _best: float | None
 
     def setup(self) -> None:
         context = self.context
@@ -49,7 +53,9 @@ class SrllmProposer(Proposer):
         self._offered: list[Expression] = []
         self._finish_sampling: Callable[[], Sample] | None = None
         self._begin_evolution(list(self.library.symbols.values()))
-        self._log = context.notes.setdefault("srllm", {"evolutions": 0, "sac_starts": []})
+        self._log = context.notes.setdefault(
+            "srllm", {"evolutions": 0, "sac_starts": 0, "first_sac_start": None}
+        )
         self._knowledge: Any = None
         if context.llm != "none" or context.options.knowledge or context.options.learn:
             from srframe.pipelines.srllm.knowledge_loop import KnowledgeLoop
@@ -145,6 +151,10 @@ class SrllmProposer(Proposer):
         if self._knowledge and state["knowledge"]:
             self._knowledge.restore(state["knowledge"])
 
+    def conclude(self, best: Expression) -> None:
+        if self._knowledge:
+            self._knowledge.conclude(best)
+
     def close(self) -> None:
         if self._worker:
             self._worker.shutdown()
@@ -158,9 +168,7 @@ class SrllmProposer(Proposer):
         self._visits.clear()
         self._agent = Agent(env, self._visits, settings, context.options.device, self.rng)
         self._elites = Elites(self.problem.symbols)
-        self._lesson: Episodes | None = None
-        self._next: Sample | None = None
-        self._best: float | None = None
+        self._lesson = self._next = self._best = None
         self.epoch, self._stalled, self._is_ending = 0, 0, False
 
     def _next_sampling(self) -> Callable[[], Sample]:
@@ -190,11 +198,12 @@ class SrllmProposer(Proposer):
         if may_switch and not agent.uses_sac and self._stalled >= settings.sac.patience:
             agent.uses_sac = True
             if not self._log["sac_starts"]:
+                self._log["first_sac_start"] = self.context.budget.candidates
                 self.context.notify(
                     f"No gain for {self._stalled} epochs: SAC takes over from the policy gradient "
                     f"(evolution {self.evolution + 1}, epoch {self.epoch})."
                 )
-            self._log["sac_starts"].append(self.context.budget.candidates)
+            self._log["sac_starts"] += 1
 
     def _promote_parts(self) -> None:
         """Replace the last evolution's parts with this one's. Every third starts with none."""

@@ -35,7 +35,8 @@ class PrioritisedReplay(BaseBuffer):
         super().__init__(size, observation_space, action_space, device)
         self._settings = settings
         widths = self.obs_shape[0], state_size, spaces.flatdim(action_space)
-        self._steps = Steps(*(np.zeros((size, w), np.float32) for w in widths), np.zeros(size, int))
+        tables = [np.zeros((size, width), np.float32) for width in widths]
+        self._steps = Steps._make([*tables, np.zeros(size, np.int64)])
         self._rewards, self._is_last = np.zeros(size, np.float32), np.zeros(size, bool)
         self.priorities = np.zeros(size)
 

@@ -120,6 +120,8 @@ class Vocabulary:
                 under[parent] &= (names != undoing) | (names == "")
             if priors.constant_child and entry.arity == 1:
                 under[parent] &= ~is_constant
+            if priors.constant_child and entry.name == "pow":
+                under[parent, 0] &= kinds != "number"
             if priors.power and entry.name == "pow":
                 under[parent] &= [kinds == "variable", np.isin(kinds, ["operator", "constant"])]
         if priors.two_constants:

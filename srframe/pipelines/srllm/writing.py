@@ -99,7 +99,7 @@ def _write(
             else:
                 for k in range(token.first, token.end):
                     end = _put(nodes, end, leaves[k].code, leaves[k].index, leaves[k].value)
-            node = place
+            node = np.int64(place)
             while end >= 0:
                 if wraps[node]:
                     end = _put(nodes, end, MUL, ANONYMOUS, 0.0)
@@ -186,12 +186,15 @@ def _complete(
                 power += solvers[basis, j, k] * unit[k]
             trial[j] = np.rint(power * 720) / 720
             cost += abs(trial[j]) + (trial[j] != np.rint(trial[j]))
+            cost += math.inf if abs(trial[j] - power) > 1e-9 else 0.0
         if cost < lowest:
             chosen, lowest = basis, cost
             for j in range(len(trial)):
                 best[j] = trial[j]
         if cost == 0:
             break
+    if len(members) and lowest == math.inf:
+        return -1
     start = end
     for sign in (1, -1):
         for j in range(len(best)):
