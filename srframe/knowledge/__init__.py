@@ -4,6 +4,7 @@ from srframe.knowledge.bases import add_entries, load_entries, locate, read_base
 from srframe.knowledge.embedding import Embedder
 from srframe.knowledge.entry import Entry, Ingredient
 from srframe.knowledge.index import KnowledgeIndex
+from srframe.knowledge.learning import learn
 from srframe.knowledge.retrieval import retrieved_terms
 from srframe.knowledge.settings import KnowledgeSettings
 
@@ -14,6 +15,7 @@ __all__ = [
     "KnowledgeIndex",
     "KnowledgeSettings",
     "add_entries",
+    "learn",
     "load_entries",
     "locate",
     "read_base",

@@ -37,7 +37,7 @@ def inference_requests(
 ) -> list[Request]:
     """One request for each symbol in `best_formulas`, which lists the elites that hold it.
 
-    A small model is shown no elites, since it copies them and adds terms without end. The
+    A small model is shown no elites, since it only copies and lengthens them. The
     requests share all but their last lines, so that a server reads the rest once.
     """
     turns = [turn for entry in examples for turn in _worked_example(entry)] or _FALLBACK_EXAMPLE
@@ -52,12 +52,14 @@ def inference_requests(
         shown = ["Best so far:\n", *lines] if lines and not is_small else []
         questions.append("".join([*shown, f"Give a term that uses {name}."]))
     rules = formula_rules([symbol.name for symbol in library], operators, constants=2)
+    # `sum1` has three terms at most. A model that may not stop after them adds terms instead.
+    grammar = f'root ::= name " = " sum1 (" "? " # " meaning)?\n{GRAMMAR}{rules}'
     return [
         Request(
             [Message("system", _SYSTEM), *turns, Message("user", shared + question)],
             _MAX_TOKENS if is_small else _MAX_TOKENS_OF_A_LARGE_MODEL,
             temperature,
-            grammar=f'root ::= name " = " formula "  # " meaning\n{GRAMMAR}{rules}',
+            grammar=grammar,
         )
         for question in questions
     ]

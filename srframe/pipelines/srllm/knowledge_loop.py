@@ -14,11 +14,12 @@ from srframe.knowledge.definitions import read_definition
 from srframe.knowledge.evidence import weigh
 from srframe.knowledge.index import NONE
 from srframe.knowledge.inference import inference_requests
+from srframe.knowledge.learning import learn, reflection_on, source_of
 from srframe.knowledge.matching import Matcher
-from srframe.knowledge.reflection import Naming, Reflection
+from srframe.knowledge.reflection import Naming
 from srframe.knowledge.retrieval import Retriever
 from srframe.knowledge.shortlist import Shortlist
-from srframe.knowledge.symbols import Symbol, column_symbol
+from srframe.knowledge.symbols import Symbol
 from srframe.llm import Rejected, Reply, client_for
 from srframe.llm.settings import EMBEDDED
 from srframe.pipelines.srllm.knowledge_stock import Stock
@@ -42,11 +43,11 @@ class KnowledgeLoop:
         llm = client_for(context)
         self.retriever = Retriever(context, GENERAL if llm else NONE)
         self.settings = settings = self.retriever.settings
-        self.model = llm and Consultation(llm, context.budget, settings.llm_share)
+        self.model = Consultation(llm, context.budget, settings.llm_share) if llm else None
         self.stock = Stock(context, proposer.library, settings)
         self.shortlist = Shortlist(context, settings, self.stock.checker)
-        self.target = column_symbol(context.problem, context.problem.target)
-        self.reflection = Reflection(self.stock.given, self.target)
+        self.reflection = reflection_on(context.problem)
+        self.target = self.reflection.target
         self._is_small = context.llm == EMBEDDED
         self._reflected_reward = -math.inf
         self._returned: Expression | None = None
@@ -100,7 +101,7 @@ class KnowledgeLoop:
             if parts := self.reflection.in_parts(best):
                 context.notes["parts"] = parts
             self._keep(best, only_named=False)
-            self._learn(best)
+            learn(context, best, self.reflection)
 
     def state(self) -> dict[str, Any]:
         """Calls in flight are not kept: a resumed run asks again after its next evolution."""
@@ -233,22 +234,5 @@ class KnowledgeLoop:
 
     def _keep(self, formula: Expression, only_named: bool) -> None:
         if self.context.folder:
-            entries = self.reflection.entries(formula, self._source(), only_named)
+            entries = self.reflection.entries(formula, source_of(self.context.problem), only_named)
             add_entries(self.context.folder / RUN_FILE, entries)
-
-    def _learn(self, formula: Expression) -> None:
-        context, path = self.context, self.context.options.learn
-        if not path:
-            return
-        r2 = 1 - context.problem.rows.squared.loss_of(context.problem.predict(formula))
-        if r2 < self.settings.learn_r2:
-            context.notify(f"Nothing is added to {path}: the formula's R² is only {r2:.2f}.")
-            return
-        added = add_entries(path, self.reflection.entries(formula, self._source(r2)))
-        context.notes["learned"] = [entry.target for entry in added]
-        context.notify(f"New entries in {path}: {len(added)}.")
-
-    def _source(self, r2: float | None = None) -> str:
-        problem = self.context.problem
-        fit = "" if r2 is None else f", with R² = {r2:.6g}"
-        return f"Found by srframe for {problem.name or problem.target.label}{fit}"

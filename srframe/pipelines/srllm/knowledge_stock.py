@@ -51,7 +51,7 @@ class Stock:
         taken = [*self._library.symbols, *self._history, self._context.problem.target.name]
         name = unused_name(definition.name or "term", taken)
         try:
-            self._library.add(name, term, definition.meaning)
+            self._library.add(name, term, definition.meaning or definition.name.replace("_", " "))
         except SymbolRefused as refusal:
             raise Rejected(refusal.reason, str(refusal)) from None
         self._history[name] = term, origin
