@@ -9,7 +9,8 @@ from srframe.data.problem import Problem
 from srframe.expr import Expression, constant, number, variable
 from srframe.expr.template import count_holes, fill, match
 from srframe.kernels import Batch
-from srframe.kernels.nodes import VARIABLE
+from srframe.kernels.jit import kernel
+from srframe.kernels.nodes import VARIABLE, arities
 
 
 def into_template(batch: Batch, template: Expression, front: Sequence[Entry], first: int) -> Batch:
@@ -25,14 +26,26 @@ def into_template(batch: Batch, template: Expression, front: Sequence[Entry], fi
 
 
 def breaks_limits(batch: Batch, problem: Problem) -> np.ndarray:
-    """Which expressions are too large or lack a required variable."""
+    """Which expressions are too large, too deep or lack a required variable."""
     broken = batch.sizes > (problem.max_size or np.inf)
+    if problem.max_depth:
+        broken |= _depths(batch.nodes, batch.offsets, arities()) > problem.max_depth
     for name in problem.required:
         uses = (batch.nodes["code"] == VARIABLE) & (
             batch.nodes["index"] == problem.names.index(name)
         )
         broken |= batch.sum_nodes(uses) == 0
     return broken
+
+
+@kernel
+def _depths(nodes: np.ndarray, offsets: np.ndarray, arity: np.ndarray) -> np.ndarray:
+    stack, top = np.zeros(len(nodes) + 1, np.int64), 0
+    for node in nodes:
+        count = arity[node.code]
+        top += 1 - count
+        stack[top - 1] = 1 + (max(stack[top - 1], stack[top + count - 2]) if count else 0)
+    return stack[: len(offsets) - 1]
 
 
 def plainest_formula(problem: Problem) -> Expression:

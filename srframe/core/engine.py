@@ -11,7 +11,7 @@ from srframe.core.compiling import compiling_announced
 from srframe.core.constraints import breaks_limits, into_template, plainest_formula
 from srframe.core.context import Context
 from srframe.core.events import Progress
-from srframe.core.exactness import is_exact
+from srframe.core.exactness import is_exact, stands_out
 from srframe.core.fits import Fits, Scored
 from srframe.core.front import Front
 from srframe.core.parts import Calibrator, Memory, Proposer, Scorer
@@ -125,7 +125,8 @@ class Engine:
     def _begin(self) -> None:
         """Put a plain formula on the front, so that there is always an answer, then the guesses."""
         if not self.is_verbatim:
-            plain = self.problem.batch([plainest_formula(self.problem)], self.context.rows)
+            formula = plainest_formula(self.problem)
+            plain = self.problem.batch([formula, self.context.algebra.simplify(formula)], self.context.rows)
             self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
         if self._guesses:
             # A guess's constants are worth many starts, whatever the Calibrator makes of them.
@@ -172,12 +173,14 @@ class Engine:
         problem, rows = self.problem, self.context.rows
         polished = self.calibrator.polish(self.calibrator.polish(batch).batch.on(rows))
         self.front.offer(polished.batch, polished.losses)
-        if self.context.engine_settings.stop_when_exact and any(
-            is_exact(formula, problem.names, rows)
-            and is_exact(formula, problem.names, problem.rows)
-            for formula in polished.batch
-        ):
-            self.budget.stop("exact")
+        if not self.context.engine_settings.stop_when_exact:
+            return
+        fronts = (self.front, *self.side_fronts.values())
+        for formula in polished.batch:
+            if is_exact(formula, problem.names, rows) and is_exact(formula, problem.names, problem.rows):
+                losses = [e.loss for front in fronts for e in front.entries if e.size < formula.size]
+                if stands_out(formula, losses):
+                    self.budget.stop("exact")
 
     def _side_front(self, key: int) -> Front:
         self.side_fronts[key] = self.side_fronts.pop(key, None) or Front(self.context.admits)

@@ -1,5 +1,7 @@
 """When a fit counts as exact."""
 
+from typing import Any
+
 import numpy as np
 
 from srframe.expr import Expression, evaluate
@@ -25,9 +27,18 @@ def rounding_loss(rows: Rows) -> float:
     return max(rows.loss_of(rows.y + EXACT_ERROR * (np.abs(rows.y) + typical_size(rows.y))), 1e-150)
 
 
+def is_overdetermined(rows: int, constants: Any) -> Any:
+    return rows >= 1.5 * constants + 1
+
+
 def is_exact(expression: Expression, names: tuple[str, ...], rows: Rows) -> bool:
     """Whether the error is rounding alone, and too few constants are free to force that."""
     if relative_error(expression, names, rows) > EXACT_ERROR:
         return False
     freedom = sum(np.size(leaf.value) for leaf in expression.constants)
-    return not expression.variables or len(np.unique(rows.y[:4096])) >= 1.5 * freedom + 1
+    return not expression.variables or is_overdetermined(len(np.unique(rows.y[:4096])), freedom)
+
+
+def stands_out(expression: Expression, smaller_losses: list[float]) -> bool:
+    """False for an exact fit that only crowns a series of ever better approximations."""
+    return len(expression.constants) < 4 or not any(1e-25 < loss < 1e-17 for loss in smaller_losses)

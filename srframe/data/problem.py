@@ -25,6 +25,7 @@ from srframe.kernels import Batch, Rows, Symbols
 from srframe.kernels.rows import LOSS_SYMBOLS, typical_size
 
 LOSSES = ("squared", "absolute", "relative", "robust")
+ABSOLUTE_LOSS = "abs(prediction - target)"
 _ROBUST_SCALE = 0.02  # Errors beyond this share of the target's spread count as outliers.
 
 
@@ -124,7 +125,7 @@ class Problem:
         if self.loss in (None, "squared", "relative"):
             return None
         text = {
-            "absolute": "abs(prediction - target)",
+            "absolute": ABSOLUTE_LOSS,
             "robust": "log(1 + ((prediction - target)/{scale!r})**2)",
         }.get(self.loss, "").format(scale=_ROBUST_SCALE * typical_size(self.y - np.median(self.y)))
         formula = parse(text or self.loss, None)

@@ -26,7 +26,7 @@ def canonical(expression: Expression) -> Expression:
 
 def is_plain(value: float) -> bool:
     """Whether the value is a small fraction, which is taken as exact rather than as fitted."""
-    return abs(value) <= 16 and (12 * value).is_integer()
+    return abs(value) <= 16 and ((4 * value).is_integer() or (3 * value).is_integer())
 
 
 def scalar(value: float) -> Expression:

@@ -17,6 +17,7 @@ BASE_UNITS = {
     "[temperature]": "K", "[substance]": "mol", "[luminosity]": "cd",
 }  # fmt: skip
 MAX_UNIT_CHARACTERS = 200
+_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z])(-?\d)(?=$|[ */.)])")  # As in "kg m-3".
 _TOLERANCE = 1e-9
 
 
@@ -37,7 +38,7 @@ def parse_unit(text: str) -> Any:
     try:
         if is_tower or len(text) > MAX_UNIT_CHARACTERS:
             raise ValueError(text)
-        return _registry().parse_units("" if text.strip() in ("1", "-") else text)
+        return _registry().parse_units("" if text.strip() in ("1", "-") else _BARE_EXPONENT.sub(r"**\1", text))
     except Exception as error:  # Pint lets its tokenizer's and evaluator's errors through.
         raise InputError(
             f"Unknown unit {text[:MAX_UNIT_CHARACTERS]!r}. "

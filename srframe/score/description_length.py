@@ -17,7 +17,7 @@ def description_length(
     falls: that is what keeps a few rows from being fitted exactly by as many constants.
     """
     spare = np.maximum(rows - constants, 0)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         length = 0.5 * spare * np.log(losses * (rows / np.maximum(spare, 1)))
     return np.where(
         losses < np.inf, length + 0.5 * constants * np.log(rows) + NATS_PER_NODE * costs, np.inf

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from srframe.core import Context, Rows
 from srframe.core.exactness import is_exact
-from srframe.expr import Expression
-from srframe.kernels import node_adjoints
+from srframe.data.problem import ABSOLUTE_LOSS
+from srframe.expr import Expression, from_data, parse, to_data
+from srframe.kernels import Effort, fit, node_adjoints
 from srframe.search.gauge import Gauge, Measured
 from srframe.search.noise import is_white, outlier_bar, outlier_errors, relative_weights, reweighted
 
 _OUTLIER_SIGMAS = 7.0
 _SOFTNESSES = (1.0, 1e-3)
+_ROBUST_ROWS = 256
 _LEAST_ROWS = 20  # Fewer say nothing about the noise.
 _POLE_NATS_PER_ROW = 0.15
 
@@ -25,6 +28,19 @@ class NoiseModel:
     reference: Expression | None = None
     softness: float = 0.0  # 0 for absolute noise.
     outlier_bar: float = np.inf
+    is_exact: bool = False  # Then the weights only serve to keep small terms in view.
+
+    @property
+    def kind(self) -> tuple[float, bool]:
+        return self.softness, self.outlier_bar < np.inf
+
+    def state(self) -> dict[str, Any]:
+        reference = self.reference and to_data(self.reference)
+        return {"reference": reference, "figures": np.array([self.softness, self.outlier_bar])}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "NoiseModel":
+        return cls(state["reference"] and from_data(state["reference"]), *state["figures"].tolist())
 
     def apply(self, context: Context, rows: Rows) -> Rows:
         if self.reference is None:
@@ -40,19 +56,17 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
     if context.problem.loss is not None or len(rows) < _LEAST_ROWS:
         return NoiseModel()
     gauge = Gauge(context, rows)
-    predictions = [gauge.predict(formula) for formula in formulas]
-    typical_errors = [
-        np.median(np.nan_to_num(outlier_errors(rows, p), nan=np.inf)) for p in predictions
-    ]
-    closest = int(np.argmin(typical_errors))
-    bar = outlier_bar(rows, predictions[closest], _OUTLIER_SIGMAS)
-    model = NoiseModel(formulas[closest], 0.0, bar) if bar < np.inf else NoiseModel()
+    if any(gauge.loss_of(formula) <= gauge.floor for formula in formulas):
+        model = NoiseModel()
+    else:
+        model = _without_outliers(gauge, formulas)
+    bar = model.outlier_bar
     inliers = without_idle_rows(model.apply(context, rows))
     plain = Gauge(context, inliers).ranked(formulas)
     if not plain or context.problem.weights is not None:
         return model
     if is_exact(plain[0].expression, context.problem.names, inliers):
-        return NoiseModel(plain[0].expression, 1.0, bar)
+        return NoiseModel(plain[0].expression, 1.0, bar, is_exact=True)
     # Relative errors are only preferred on clear evidence, and where they are noise, not misfit.
     shortest = _with_scale(plain[0], inliers) - max(8.0, 0.05 * len(rows))
     for softness in _SOFTNESSES if inliers.y.min() * inliers.y.max() > 0 else ():
@@ -64,6 +78,24 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
             ):
                 shortest, model = length, NoiseModel(best.expression, softness, bar)
     return model
+
+
+def _without_outliers(gauge: Gauge, formulas: Sequence[Expression]) -> NoiseModel:
+    """Outliers pull a squared fit towards them, so they are looked for after an absolute one."""
+    problem, rows = gauge.problem, gauge.rows
+    few = rows.take(np.arange(0, len(rows), len(rows) // _ROBUST_ROWS + 1))
+    absolute = Rows(few.X, few.y, few.weights, few.groups, parse(ABSOLUTE_LOSS))
+    absolute.group_count = rows.group_count
+    fitted, losses = fit(problem.batch(formulas, absolute), Effort(iterations=20, tolerance=1e-5))
+    robust = list(fitted.take(losses < np.inf))
+    if not robust:
+        return NoiseModel()
+    predictions = [gauge.predict(formula) for formula in robust]
+    typical = np.array([np.median(np.nan_to_num(outlier_errors(rows, p), nan=np.inf)) for p in predictions])
+    sizes = np.array([formula.size for formula in robust])
+    closest = int(np.argmin(np.log(typical + 1e-300) + 4 * sizes / len(few)))
+    bar = outlier_bar(rows, predictions[closest], _OUTLIER_SIGMAS)
+    return NoiseModel(robust[closest], 0.0, bar) if bar < np.inf else NoiseModel()
 
 
 def without_idle_rows(rows: Rows) -> Rows:

@@ -1,7 +1,7 @@
 """From the fronts of a search to the formulas that the user sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Effort, fit
 from srframe.search.choice import NoiseModel, noise_model, pole_penalty, without_idle_rows
 from srframe.search.gauge import Gauge
+from srframe.search.refining import SECONDS_PER_ROUND, refine
 from srframe.search.snapping import with_short_decimals
 from srframe.search.tidying import tidy
 
@@ -27,10 +28,11 @@ _SECONDS_PER_ROW = 2.5e-6
 
 class FinishSettings(Settings):
     steps: Literal["tidy", "refit", "none"] = Field(
-        "tidy", description="Simplify, prune and snap; only refit on all rows; or leave as found."
+        default="tidy", description="Simplify, prune and snap; only refit on all rows; or leave as found."
     )
+    growth: int = Field(default=0, ge=0, description="Rounds of guided growth from the front first.")
     choose: Literal["description-length", "score", "loss"] = Field(
-        "description-length", description="What the returned formula is the best by."
+        default="description-length", description="What the returned formula is the best by."
     )
 
 
@@ -45,9 +47,10 @@ class Outcome:
 def reserve_time(engine: Engine) -> None:
     """Check the settings, and keep back the time that `finish` will need."""
     left = engine.budget.seconds_left
-    if engine.context.settings_for("finish", FinishSettings).steps != "none":
+    settings = engine.context.settings_for("finish", FinishSettings)
+    if settings.steps != "none":
         needed = min(0.04 * left + 0.1, 1.5) + _SECONDS_PER_ROW * len(engine.problem)
-        engine.budget.reserve = min(needed, 0.5 * left)
+        engine.budget.reserve = min(needed + SECONDS_PER_ROUND * settings.growth, 0.5 * left)
 
 
 def finish(engine: Engine) -> Outcome:
@@ -72,6 +75,8 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     sample = problem.rows.sample(_CHOICE_ROWS, np.random.default_rng(context.options.seed))
     formulas, model = engine.candidates(), NoiseModel()
     by_score = [entry.expression for entry in engine.by_score.entries[::-1]]
+    if settings.growth and engine.budget.stop_reason != "exact":
+        formulas += refine(context, formulas, settings.growth)
     if settings.steps == "tidy":
         model = noise_model(context, sample, formulas)
     gauge = Gauge(context, without_idle_rows(model.apply(context, sample)))
@@ -97,6 +102,10 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     best = next(filter(None, (_converged(engine, formula, rows) for formula in preferred)), None)
     if best is None:
         raise SrframeError("No formula was found that is finite on all rows and obeys the problem.")
+    if model.is_exact:
+        # The simpler formulas are wanted for their plain errors.
+        rows = replace(model, softness=0.0).apply(context, problem.rows)
+        best = best._replace(loss=rows.loss_of(problem.predict(best.expression)))
     others = _refitted(
         engine, _around(best._replace(loss=gauge.loss_of(best.expression)), front.entries), rows
     )

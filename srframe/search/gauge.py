@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srframe.core import Batch, Context, Rows
-from srframe.core.exactness import rounding_loss
+from srframe.core.exactness import is_overdetermined, rounding_loss
 from srframe.expr import Expression, constant, evaluate
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
@@ -36,7 +36,10 @@ class Gauge:
     def lengths(self, batch: Batch, losses: np.ndarray) -> np.ndarray:
         # An absolute error is to a Laplace likelihood what its square is to a Gaussian one.
         variances = np.maximum(losses, self.floor) ** (2 if self.problem.loss == "absolute" else 1)
-        return description_length(variances, batch.costs, free_values(batch), len(self.rows))
+        free, rows = free_values(batch), len(self.rows)
+        # Among exact formulas the shortest is wanted, however many digits its constants have.
+        is_exact = (losses <= self.floor) & is_overdetermined(rows, free)
+        return description_length(variances, batch.costs + is_exact * free / 2, free * ~is_exact, rows)
 
     def ranked(self, formulas: Sequence[Expression], count: int = 1) -> list[Measured]:
         """The shortest of the formulas that the run admits, refitted."""

@@ -42,4 +42,4 @@ def _short_forms(gauge: Gauge, formula: Expression) -> list[Expression]:
 
 
 def _weight(formula: Expression) -> float:
-    return formula.cost + 2 * len(formula.constants)
+    return formula.cost + len(formula.constants) / 2

@@ -56,6 +56,7 @@ def insert(
                     multiply(hits.vectors[directions], parent.adjoints[i], parent.values[i], blocks)
                 directions = add_direction(hits, directions, i, kind, blocks)
     count = find_hits(hits, directions, dictionary, np.int64(TUNED_END), basis, members, blocks, np.int64(6))
+    last_gain = 0.0
     while wanted > 0:
         row = take_best(hits, count)
         if row < 0:
@@ -65,7 +66,11 @@ def insert(
             continue
         solved = parent.vectors[WORK]
         copy(solved, basis[0], MIX + 1)
-        remove(solved, basis[members : members + 1], blocks)
+        gain = remove(solved, basis[members : members + 1], blocks)
+        # Many places take the same term to the same effect, and would fill the brood.
+        if abs(gain - last_gain) < 1e-6 * gain and draw(random) < 0.8:
+            continue
+        last_gain = gain
         node, family = int(hits.table[row, NODE_AT]), int(hits.table[row, KIND])
         u, start = term_of(hits, row, dictionary, trees[0, :MAX_SIZE]), parent.links[START, node]
         if family == SCALE and len(u) and u[-1].code == LOG and patterns.costs[POW] > 0:

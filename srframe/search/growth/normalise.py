@@ -26,7 +26,7 @@ SQRT = code_of("sqrt")
 # changes as a whole.
 FIXED, WHOLE = 1, 2
 # Columns of the table of a chain's operands.
-_START, _END, _POWER, _IS_FREE = range(4)
+_START, _END, _POWER, _IS_FREE, _ORDER = range(5)
 
 
 @inlined
@@ -75,6 +75,8 @@ def normalise(
         if code <= NEG or code == SQRT:
             if code == POW and not is_scalar(out, size - 2):
                 continue
+            if place + 1 < len(nodes) and _same_chain(code, nodes[place + 1].code) and not nodes[place + 1].pinned:
+                continue
             first = first_node(out, size - 1, arity)
             chain = out[first:size]
             if code in (ADD, SUB):
@@ -114,11 +116,30 @@ def _flatten(chain: np.ndarray, operands: np.ndarray, arity: np.ndarray, is_sum:
             operand[_END], operand[_POWER] = root, operand[_POWER] / 2
         else:
             place += 1
-    for place in range(count if len(random) else 0):
-        swapped = int(draw(random) * (place + 1))
-        for column in range(4):
-            operands[place, column], operands[swapped, column] = operands[swapped, column], operands[place, column]
+    if len(random):
+        _regroup(chain, operands[:count], random)
     return count
+
+
+@inner
+def _regroup(chain: np.ndarray, operands: np.ndarray, random: np.ndarray) -> None:
+    """Shuffle, but start with an operand and those in the same inputs: they become a subtree."""
+    leader = operands[int(draw(random) * len(operands))]
+    outside = ~inputs_of(chain[int(leader[_START]) : int(leader[_END])]) if draw(random) < 0.7 else 0
+    for place in range(len(operands)):
+        operand = operands[place]
+        operand[_ORDER] = draw(random) + (inputs_of(chain[int(operand[_START]) : int(operand[_END])]) & outside != 0)
+        for k in range(place, 0, -1):
+            for column in range(_ORDER + 1 if operands[k, _ORDER] < operands[k - 1, _ORDER] else 0):
+                operands[k, column], operands[k - 1, column] = operands[k - 1, column], operands[k, column]
+
+
+@inlined
+def inputs_of(nodes: np.ndarray) -> int:
+    mask = 0
+    for node in nodes:
+        mask |= 1 << (node.index % 63) if node.code == VARIABLE else 0
+    return mask
 
 
 @inner
@@ -162,29 +183,37 @@ def _write_product(chain: np.ndarray, out: np.ndarray, operands: np.ndarray, ari
                 other[_POWER] += operand[_POWER]
                 other[_IS_FREE] = other[_IS_FREE] or operand[_IS_FREE]
                 operand[_POWER] = 0
-    size = 0
+    # One chain of * and /, or everything below the line together: each has its own subtrees.
+    size, is_mixed = 0, len(random) > 0 and draw(random) < 0.6
     for is_below in (False, True):
         members = 0
         for operand in operands[:count]:
             power = operand[_POWER]
-            if power == 0 or is_below != (power < 0 and costs[DIV] > 0 and not operand[_IS_FREE]):
+            is_divisor = power < 0 and costs[DIV] > 0 and not operand[_IS_FREE]
+            if power == 0 or is_below != (is_divisor and not is_mixed):
                 continue
-            if is_below and not size:
+            if is_divisor and not size:
                 size, factor, kind = put(out, size, kind, factor), 1.0, NUMBER
+                members = int(is_mixed)
             size = append(out, size, chain[int(operand[_START]) : int(operand[_END])])
-            power = -power if is_below else power
+            power = -power if is_divisor else power
             if power == 0.5 and costs[SQRT] > 0 and not operand[_IS_FREE]:
                 size = put(out, size, SQRT, 0.0)
             elif power != 1 or operand[_IS_FREE]:
                 if costs[POW] < 0:
                     return 0
                 size = put(out, put(out, size, CONSTANT if operand[_IS_FREE] else NUMBER, power), POW, 0.0)
-            size = put(out, size, MUL, 0.0) if members else size
+            size = put(out, size, DIV if is_divisor and is_mixed else MUL, 0.0) if members else size
             members += 1
         size = put(out, size, DIV, 0.0) if is_below and members else size
     if not size:
         return put(out, size, kind, factor)
     return put(out, put(out, size, kind, factor), MUL, 0.0) if factor != 1 or kind == CONSTANT else size
+
+
+@inlined
+def _same_chain(code: int, other: int) -> bool:
+    return (code in (ADD, SUB) and other in (ADD, SUB)) or (code in (MUL, DIV) and other in (MUL, DIV))
 
 
 @inlined

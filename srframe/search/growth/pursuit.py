@@ -88,10 +88,10 @@ def regrow(
     for count in range(1, most + 1):
         before = error
         error = _choose(parent, brood, hits, dictionary, count - 1, count, fixed, end, is_ratio, math.inf, blocks)
-        for slot in range(count - 1):
-            error = _choose(parent, brood, hits, dictionary, slot, count, fixed, end, is_ratio, error, blocks)
         if error == math.inf:
             return
+        for slot in range(count - 1):
+            error = _choose(parent, brood, hits, dictionary, slot, count, fixed, end, is_ratio, error, blocks)
         is_exact = error < 1e-24
         if is_exact or count == most or error < 0.05 * before < math.inf:
             _solve(parent, hits, count, np.int64(-1), fixed, blocks)

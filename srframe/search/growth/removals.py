@@ -29,7 +29,7 @@ _TO_SCALAR, _TO_LEFT, _TO_RIGHT = range(3)
 
 
 @inner
-def simplify(parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, patterns: Patterns, blocks: int, wanted: int, price: float) -> None:
+def simplify(parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, patterns: Patterns, blocks: int, wanted: int, price: float, luck: float) -> None:
     """Emit the cheapest removals: a subtree to a constant or to its argument, or a rounding."""
     count, scratch = 0, brood.trees[SCRATCH]
     for node in range(len(tree)):
@@ -41,7 +41,7 @@ def simplify(parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, pattern
             saved = cost_of(patterns, tree[parent.links[START, node] : node + 1]) - max(cost_of(patterns, tree[start:stop]), 1.0)
             row = hits.table[count]
             row[NODE_AT], row[KIND] = node, kind
-            row[MERIT] = 0.5 * math.log(error + 1e-28) - price * (saved + 4 * draw(brood.random))
+            row[MERIT] = 0.5 * math.log(error + 1e-28) - price * saved + luck * draw(brood.random)
             count += 1
     for _ in range(wanted):
         best = take_best(hits, count)

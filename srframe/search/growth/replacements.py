@@ -4,33 +4,32 @@ import math
 
 import numpy as np
 
-from srframe.kernels.interpreter import Machine
+from srframe.kernels.interpreter import Machine, backward, forward, prepare
 from srframe.kernels.jit import inner
 from srframe.kernels.lanes import load, store
-from srframe.kernels.nodes import ADD, CONSTANT, MUL, draw
+from srframe.kernels.nodes import ADD, CONSTANT, MUL, VARIABLE, draw
 from srframe.search.growth.dictionary import tune
-from srframe.search.growth.normalise import FIXED, first_node, put
-from srframe.search.growth.patterns import WRAP, Patterns, build, cost_of, pick
+from srframe.search.growth.normalise import FIXED, append, first_node, inputs_of, put
+from srframe.search.growth.patterns import WRAP, Patterns, U, build, cost_of, pick
 from srframe.search.growth.projection import MIX, copy, extend, multiply, remove
 from srframe.search.growth.ranking import KIND, MERIT, NODE_AT, SOURCE, TERM, Hits, take_best
-from srframe.search.growth.views import viewing
 from srframe.search.growth.workspace import (
     MAX_MOVED,
-    MAX_SIZE,
     RESIDUAL,
     SCRATCH,
     START,
+    TARGET,
     WORK,
     Brood,
     Parent,
     emit,
-    evaluate_into,
     free_constants,
     moved,
 )
 
-_PLACES, _TRIES_PER_PLACE = 8, 8
-_SCALE, _OFFSET = MAX_MOVED, MAX_MOVED + 1
+_PLACES, _TRIES_PER_PLACE, _STEPS = 6, 8, 3
+_SCALE, _OFFSET, _INNER = MAX_MOVED, MAX_MOVED + 1, MAX_MOVED + 2
+_ROOM = 16  # Nodes kept for each place's best function.
 
 
 @inner
@@ -45,70 +44,113 @@ def random_node(tree: np.ndarray, start: int, stop: int, random: np.ndarray) -> 
 
 @inner
 def wrap(
-    parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, patterns: Patterns, machine: Machine, columns: np.ndarray, blocks: int, wanted: int, price: float
+    parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, patterns: Patterns, machine: Machine, blocks: int, wanted: int, price: float
 ) -> None:
     """Emit the best of some random replacements v -> c*f(u) + d, u being v or a part of it."""
     basis, gauge, random, trees = parent.basis, parent.vectors[WORK], brood.random, brood.trees[SCRATCH:]
-    count = 0
-    for _ in range(_PLACES):
-        node = random_node(tree, np.int64(0), len(tree), random) if draw(random) < 0.85 else len(tree) - 1
+    stand_in = trees[2, : put(trees[2], 0, VARIABLE, 0.0)]
+    stand_in[0].index = U
+    for place in range(_PLACES):
+        row = hits.table[place]
+        row[MERIT] = math.inf
+        node = random_node(tree, np.int64(0), len(tree), random) if draw(random) < 0.9 else len(tree) - 1
         first = parent.links[START, node]
-        inside = node if draw(random) < 0.5 else random_node(tree, first, node + 1, random)
-        if tree[node].pinned == FIXED or tree[inside].code <= CONSTANT:
+        inside = node if draw(random) < 0.35 else _cause(parent, tree, node, random)
+        if tree[node].pinned == FIXED or tree[inside].code <= CONSTANT or patterns.costs[MUL] < 0:
             continue
-        u = tree[parent.links[START, inside] : inside + 1]
-        g, v = parent.adjoints[node], parent.values[node]
-        multiply(gauge, g, v, blocks)
+        g, u = parent.adjoints[node], parent.values[inside]
+        multiply(gauge, g, parent.values[node], blocks)
         members = free_constants(parent, len(tree), first, node + 1, gauge, blocks)
         has_offset = patterns.costs[ADD] > 0 and draw(random) < 0.4
         if has_offset:
             copy(basis[members], g, blocks)
             members = extend(basis, members, np.int64(_OFFSET), blocks)
-        row = hits.table[count]
-        row[NODE_AT], row[SOURCE], row[KIND], row[MERIT] = node, inside, has_offset, math.inf
+        target = parent.vectors[TARGET]
+        for block in range(blocks):
+            store(target[block], load(parent.vectors[RESIDUAL, block]) + load(gauge[block]))
+        store(target[MIX], 0.0)
+        remove(target, basis[1:members], blocks)
+        row[NODE_AT], row[SOURCE], row[KIND] = node, inside, has_offset
+        lost = cost_of(patterns, tree[first : node + 1]) - cost_of(patterns, tree[parent.links[START, inside] : inside + 1])
         for _ in range(_TRIES_PER_PLACE):
-            seed = random[0] >> np.uint64(12)
-            random[0] = seed
-            part = _shaped(trees[0], u, parent.values[inside, 0], patterns, brood)
-            if not len(part):
+            pattern = pick(patterns, np.int64(WRAP), random)
+            tune(brood.numbers, pattern, u[0], random)
+            shape = build(trees[0], pattern, stand_in, stand_in, brood.numbers)
+            if len(shape) <= (inside == node):
                 continue
-            evaluate_into(basis[members], machine, part, columns, blocks)
-            multiply(basis[members], basis[members], g, blocks)
-            if extend(basis, members, np.int64(_SCALE), blocks) == members:
-                continue
-            for block in range(blocks):
-                store(basis[0, block], load(parent.vectors[RESIDUAL, block]) + load(gauge[block]))
-            store(basis[0, MIX], 0.0)
-            error = remove(basis[0], basis[1 : members + 1], blocks)
-            growth = cost_of(patterns, part) - cost_of(patterns, tree[first : node + 1])
-            # What the function's own constants will gain is not known yet, hence the chance.
-            merit = 0.25 * math.log(error + 1e-28) + price * (growth + 8 * draw(random))
-            if merit < row[MERIT] and len(part) > len(u) - (inside != node):
-                row[MERIT], row[TERM] = merit, seed
-                copy(hits.vectors[count], basis[0], MIX + 1)
-        count += 1
-    state = random[0]
+            error = _fit_shape(shape, u, g, target, basis, members, machine, blocks)
+            merit = 0.5 * math.log(error + 1e-28) + price * (cost_of(patterns, shape) - lost + 8 * draw(random))
+            if merit < row[MERIT]:
+                row[MERIT], row[TERM] = merit, len(shape)
+                append(trees[1], place * _ROOM, shape)
+                copy(hits.vectors[place], basis[0], MIX + 1)
     for _ in range(wanted):
-        best = take_best(hits, count)
+        best = take_best(hits, np.int64(_PLACES))
         if best < 0:
             break
-        row, solved = hits.table[best], hits.vectors[best]
+        row, solved, out = hits.table[best], hits.vectors[best], trees[0]
         node, inside = int(row[NODE_AT]), int(row[SOURCE])
-        random[0] = np.uint64(row[TERM])  # Drawing again is cheaper than keeping every try.
-        size = len(_shaped(trees[0], tree[parent.links[START, inside] : inside + 1], parent.values[inside, 0], patterns, brood))
-        if patterns.costs[MUL] > 0:
-            size = put(trees[0], put(trees[0], size, CONSTANT, -solved[MIX, _SCALE]), MUL, 0.0)
+        argument = tree[parent.links[START, inside] : inside + 1]
+        size = len(build(out, trees[1, best * _ROOM :][: int(row[TERM])], argument, argument, brood.numbers))
+        if not size:
+            continue
+        size = put(out, put(out, size, CONSTANT, -solved[MIX, _SCALE]), MUL, 0.0)
         if row[KIND]:
-            size = put(trees[0], put(trees[0], size, CONSTANT, -solved[MIX, _OFFSET]), ADD, 0.0)
-        emit(brood, patterns, moved(parent, brood, tree, solved, 1.0), parent.links[START, node], node + 1, trees[0, :size])
-    random[0] = state
+            size = put(out, put(out, size, CONSTANT, -solved[MIX, _OFFSET]), ADD, 0.0)
+        emit(brood, patterns, moved(parent, brood, tree, solved, 1.0), parent.links[START, node], node + 1, out[:size])
 
 
-@viewing
-def _shaped(out: np.ndarray, u: np.ndarray, values: np.ndarray, patterns: Patterns, brood: Brood) -> np.ndarray:
-    pattern = pick(patterns, np.int64(WRAP), brood.random)
-    tune(brood.numbers, pattern, values, brood.random)
-    return build(out[:MAX_SIZE], pattern, u, u, brood.numbers)
+@inner
+def _cause(parent: Parent, tree: np.ndarray, node: int, random: np.ndarray) -> int:
+    """A node below `node`, by preference one that has all of its inputs."""
+    first, inside = parent.links[START, node], node
+    for _ in range(6):
+        inside = random_node(tree, first, max(node, first + 1), random)
+        if inputs_of(tree[parent.links[START, inside] : inside + 1]) == inputs_of(tree[first : node + 1]):
+            break
+    return inside if tree[inside].pinned != FIXED else node
+
+
+@inner
+def _fit_shape(
+    shape: np.ndarray, u: np.ndarray, g: np.ndarray, target: np.ndarray, basis: np.ndarray, members: int, machine: Machine, blocks: int
+) -> float:
+    """A few Gauss-Newton steps on the constants of c*shape(u). The solution is left in basis[0]."""
+    size, error = len(shape), math.inf
+    for step in range(_STEPS):
+        prepare(machine, shape)
+        inner_count = 0
+        for block in range(blocks):
+            store(basis[0, U], load(u[block]))
+            forward(machine, size, basis[0], np.int64(0), np.bool_(False))
+            store(basis[members, block], load(machine.values[0, size - 1]) * load(g[block]))
+            if step < _STEPS - 1:
+                store(machine.adjoints[size - 1], load(g[block]))
+                backward(machine, size, np.int64(0), np.bool_(True))
+                inner_count = 0
+                for i in range(size):
+                    if shape[i].code == CONSTANT:
+                        inner_count += 1
+                        store(basis[members + inner_count, block], load(machine.adjoints[i]))
+        if extend(basis, members, np.int64(_SCALE), blocks) == members:
+            return math.inf
+        copy(basis[0], target, blocks)
+        store(basis[0, MIX], load(target[MIX]))
+        error = remove(basis[0], basis[members : members + 1], blocks)
+        if not inner_count:
+            break
+        scale, count = -basis[0, MIX, _SCALE], members + 1
+        for k in range(inner_count):
+            copy(basis[count], basis[members + 1 + k], blocks)
+            count = extend(basis, count, _INNER + k, blocks)
+        remove(basis[0], basis[members + 1 : count], blocks)
+        label = _INNER
+        for node in shape:
+            if node.code == CONSTANT:
+                reach = 0.7 * abs(node.value) + (0.5 if label > _INNER and abs(node.value) < 2 else 0.0)
+                node.value += min(max(-basis[0, MIX, label] / scale, -reach), reach)
+                label += 1
+    return error
 
 
 @inner

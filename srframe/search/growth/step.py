@@ -57,11 +57,13 @@ class Mix(NamedTuple):
 
 def grow(
     parents: Batch, donors: Batch, atoms: Batch, hints: Batch, operators: Collection[str], mix: Mix,
-    rng: np.random.Generator, jobs: int = 1,
-) -> tuple[Batch, np.ndarray]:
-    """Edits of each parent with starts for their constants, and the parent of each.
+    kicks: np.ndarray, terms_seed: int, rng: np.random.Generator, jobs: int = 1,
+) -> Batch:
+    """Edits of each parent with starts for their constants.
 
     Terms are made from `atoms`, the parent's subtrees, its donor's, and `hints` as they are.
+    A parent first loses `kicks` parts that it can best spare, so that it may grow another way.
+    Calls with the same rows and `terms_seed` share their terms, which saves drawing them again.
     Edits are ranked on the first few blocks of `parents.rows`, which must be of one group.
     """
     table, patterns, rows = operator_table(), patterns_for(operators), parents.rows.packed
@@ -69,31 +71,32 @@ def grow(
     source = Atoms(terms.nodes, terms.offsets, len(atoms))
     children = np.empty((len(parents), MAX_CHILDREN, MAX_SIZE), NODE)
     sizes = np.zeros((len(parents), MAX_CHILDREN), np.int64)
-    seeds = rng.integers(2**63, size=len(parents) + 1, dtype=np.uint64)
+    seeds = np.append(rng.integers(2**63, size=len(parents)), terms_seed).astype(np.uint64)
+    stamp = (parents.rows.key, terms_seed, terms.nodes.tobytes(), frozenset(operators))
 
     def task(start: int, stop: int) -> None:
         if not hasattr(_threads, "memory"):
             _threads.memory = new_parent(), new_hits(), new_dictionary(), new_scratch()
-            _threads.seeds = None
+            _threads.stamp = None
         parent, hits, dictionary, scratch = _threads.memory
         brood = Brood(*scratch, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0])
-        is_new, _threads.seeds = _threads.seeds is not seeds, seeds
+        is_new, _threads.stamp = _threads.stamp != stamp, stamp
         _grow_range(
             objective_for(table, rows), parent, hits, dictionary, brood, patterns, source, mix, is_new,
-            parents.nodes, parents.offsets, donors.nodes, donors.offsets, seeds, start, stop, children, sizes,
+            parents.nodes, parents.offsets, donors.nodes, donors.offsets, kicks, seeds, start, stop, children, sizes,
         )
 
     spread(task, len(parents), jobs)
     is_used = np.arange(MAX_SIZE) < sizes[:, :, None]
     nodes = children.view("V16")[is_used].view(NODE)
-    return Batch.from_sizes(nodes, sizes[sizes > 0], parents.symbols).on(parents.rows), np.nonzero(sizes)[0]
+    return Batch.from_sizes(nodes, sizes[sizes > 0], parents.symbols).on(parents.rows)
 
 
 @kernel
 def _grow_range(
     objective: Objective, parent: Parent, hits: Hits, dictionary: Dictionary, scratch: Brood, patterns: Patterns,
     atoms: Atoms, mix: Mix, is_new: bool, nodes: np.ndarray, offsets: np.ndarray, donor_nodes: np.ndarray,
-    donor_offsets: np.ndarray, seeds: np.ndarray, start: int, stop: int, children: np.ndarray, sizes: np.ndarray,
+    donor_offsets: np.ndarray, kicks: np.ndarray, seeds: np.ndarray, start: int, stop: int, children: np.ndarray, sizes: np.ndarray,
 ) -> None:
     objective, parent, hits, dictionary = borrowed((objective, parent, hits, dictionary))
     scratch, patterns, atoms = borrowed((scratch, patterns, atoms))
@@ -110,15 +113,23 @@ def _grow_range(
         tree, donor = nodes[offsets[item] : offsets[item + 1]], donor_nodes[donor_offsets[item] : donor_offsets[item + 1]]
         if len(tree) > MAX_SIZE:
             continue
-        tree = shuffled(brood, patterns, tree, brood.trees[SCRATCH + 5])
-        if not linearise_parent(parent, objective, tree, blocks) < math.inf:
+        error = math.inf
+        for kick in range(kicks[item] + 1):
+            tree = shuffled(brood, patterns, tree, brood.trees[SCRATCH + 5 + kick % 2])
+            error = linearise_parent(parent, objective, tree, blocks)
+            if kick < kicks[item] and error < math.inf:
+                simplify(parent, tree, brood, hits, patterns, blocks, np.int64(1), mix.price, 60 * mix.price)
+                if brood.sizes[0]:
+                    tree = brood.children[0, : brood.sizes[0]]
+                brood.sizes[0] = brood.sizes[1] = 0
+        if not error < math.inf:
             continue
         fill_own(dictionary, tree, donor, patterns, brood, machine, rows.columns, blocks)
         set_tolls(hits, dictionary, mix.price, 2 * mix.price, random)
         if mix.insertions:
             insert(parent, tree, brood, hits, dictionary, patterns, blocks, mix.insertions)
-        simplify(parent, tree, brood, hits, patterns, blocks, mix.removals, mix.price)
-        wrap(parent, tree, brood, hits, patterns, machine, rows.columns, blocks, mix.wraps, mix.price)
+        simplify(parent, tree, brood, hits, patterns, blocks, mix.removals, mix.price, 4 * mix.price)
+        wrap(parent, tree, brood, hits, patterns, machine, blocks, mix.wraps, mix.price)
         for _ in range(mix.crossings):
             cross(parent, tree, donor, brood, patterns)
         for _ in range(int(mix.regrowths + draw(random))):

@@ -66,7 +66,7 @@ def new_parent() -> Parent:
 
 
 def new_scratch() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.zeros((SCRATCH + 6, 4 * MAX_SIZE), NODE), np.zeros((4 * MAX_SIZE, 4)), np.zeros(len(PLACEHOLDERS))
+    return np.zeros((SCRATCH + 7, 4 * MAX_SIZE), NODE), np.zeros((4 * MAX_SIZE, 5)), np.zeros(len(PLACEHOLDERS))
 
 
 @inner

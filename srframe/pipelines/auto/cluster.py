@@ -1,0 +1,65 @@
+"""Islands on a Dask cluster: independent searches that share their fronts between epochs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from srframe.core import Context, Engine, RunOptions, assemble
+from srframe.data.problem import Problem
+from srframe.errors import InputError, SrframeError
+from srframe.expr import Expression
+
+_FIRST_EPOCH, _LONGEST_EPOCH = 10_000, 160_000  # Candidates for each island.
+
+
+class ClusterIslands:
+    """The number of islands is fixed, so the result does not depend on the number of workers."""
+
+    def __init__(self, context: Context, islands: int) -> None:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise InputError('--scheduler needs Dask. Install srframe with its "cluster" extra.') from error
+        try:
+            self._client: Any = Client(context.options.scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise SrframeError(f"Cannot reach the scheduler {context.options.scheduler}: {error}") from error
+        self.context, self.islands = context, islands
+        sample = context.problem.rows.covering(context.engine_settings.search_rows, context.rng)
+        self._problem = context.problem.take(sample)
+
+    def epoch(self, number: int, known: Sequence[Expression]) -> list[Expression]:
+        """Run every island once, half of them from the known formulas. Returns their fronts."""
+        context, budget = self.context, self.context.budget
+        share = int(min(_FIRST_EPOCH * 2**number, _LONGEST_EPOCH, 0.9 * budget.candidates_left // self.islands))
+        if share < 1:
+            return []
+        threads = max(sum(self._client.nthreads().values()), 1)
+        seconds = budget.seconds_left / -(-self.islands // threads)
+        shared = {
+            "max_candidates": share, "time_limit": max(seconds, 1e-3) if seconds < float("inf") else None, "jobs": 1,
+            "scheduler": None, "llm": "none", "knowledge": None, "guesses": (),
+        }
+        futures = [
+            self._client.submit(
+                _search, self._problem, context.options.model_copy(update={**shared, "seed": int(seed)}), list(known) if island % 2 else [], pure=False
+            )
+            for island, seed in enumerate(context.rng.integers(2**31, size=self.islands))
+        ]
+        found: list[Expression] = []
+        for formulas, candidates, unique in self._client.gather(futures):
+            found += formulas
+            budget.candidates += candidates
+            budget.unique += unique
+        return found
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _search(problem: Problem, options: RunOptions, known: list[Expression]) -> tuple[list[Expression], int, int]:
+    engine = Engine(assemble(replace(problem), options))  # The copy registers custom operators here.
+    engine.context.parts["proposer"].welcome(known)
+    with engine.running():
+        engine.search()
+    return [entry.expression for entry in engine.front.entries], engine.budget.candidates, engine.budget.unique

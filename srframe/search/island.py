@@ -1,0 +1,141 @@
+"""One line of growth: a set of rows, the elites fitted on them, and how parents are picked."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from srframe.core import Batch, Context, Rows
+from srframe.core.constraints import breaks_limits
+from srframe.expr.rewrites import rewrites
+from srframe.kernels import BLOCK, CONVERGE, fit
+from srframe.kernels.interpreter import SLOTS
+from srframe.memory.archive import Elites
+from srframe.search.frame import Frame
+from srframe.search.growth import Mix, grow
+
+ROUNDS_PER_DRAW = 4  # Rounds that share one draw of the dictionary and of the rows to rank on.
+_RANKING_ROWS = SLOTS * BLOCK
+_MOST_ATOMS = 10
+# Parents are picked by score less a price on cost and on visits. Scores are in log error.
+_PRICES, _VISIT_PRICE, _PROGRESS_PRICE, _LEAST_PROGRESS = (0.1, 0.6), 1.2, 0.2, 0.3
+_KICK_ODDS = (0.5, 0.35, 0.15)  # That a parent seen before loses no part, one or two.
+
+
+@dataclass(frozen=True)
+class Habits:
+    """`strictness` scales every price: 1 hunts for exact laws, and less accepts smaller gains."""
+
+    strictness: tuple[float, float] = (1.0, 1.0)
+    most_cost: float = np.inf
+    most_size: int = 60
+    parents: int = 8
+    mix: Mix = field(default_factory=Mix)
+
+
+class Island:
+    def __init__(self, context: Context, frame: Frame, elites: Elites, habits: Habits) -> None:
+        self.context, self.frame, self.elites, self.habits = context, frame, elites, habits
+        self.rows = elites.rows
+        self.rounds = self.stale_rounds = 0
+        self.merit = -np.inf
+        self._draw_seed = 0
+        self._draw: tuple[Rows, int, np.ndarray] | None = None
+        self._used: list[int] = []
+
+    def breed(self, donors: Elites, hints: Batch) -> Batch:
+        """The children of this round's parents, to be fitted on the island's rows."""
+        context, rng, elites, habits = self.context, self.context.rng, self.elites, self.habits
+        cells = np.flatnonzero(elites.sizes)
+        if not len(cells):
+            self.stale_rounds += 1_000_000
+            return hints.take([])
+        cells = cells[elites.costs[cells] <= max(habits.most_cost, elites.costs[cells[0]])]
+        self._note_progress(cells)
+        if self.rounds % ROUNDS_PER_DRAW == 0:
+            self._draw_seed, self._draw = int(rng.integers(2**62)), None
+            self._used = self.frame.atoms_in(elites.take(elites.front()[-3:]))
+        self.rounds += 1
+        rows, group, atoms = self._draw = self._draw or self._new_draw()
+        strictness = _log_uniform(habits.strictness, rng.random())
+        chosen, kicks = self._pick(cells, strictness)
+        parents, front = elites.take(chosen), donors.front()
+        mates = donors.take(rng.choice(front, len(chosen))) if len(front) else parents
+        if len(atoms) < len(self.frame.atoms):
+            hints = Batch.join([hints, self.frame.atom_batch])
+        children = grow(
+            self._as_in_group(parents, group).on(rows), mates, self.frame.atom_batch.take(atoms), hints,
+            context.allowed, habits.mix._replace(price=habits.mix.price * strictness),
+            kicks, self._draw_seed, rng, context.jobs,
+        )
+        if self.frame.is_free and not kicks[0]:
+            children = Batch.join([children, self._rewritten(parents)])
+        is_kept = ~breaks_limits(children, context.problem) & (children.sizes <= habits.most_size)
+        return (children if is_kept.all() else children.take(is_kept)).on(self.rows)
+
+    def state(self) -> dict[str, Any]:
+        counts = [self.rounds, self.stale_rounds, self._draw_seed]
+        return {"counts": counts, "merit": np.array(self.merit), "used": self._used, "elites": self.elites.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rounds, self.stale_rounds, self._draw_seed = state["counts"]
+        self.merit, self._used = float(state["merit"]), state["used"]
+        self.elites.restore(state["elites"])
+
+    def _note_progress(self, cells: np.ndarray) -> None:
+        """Only gains that outweigh their cost count, so a stack of corrections is no progress."""
+        elites, strictness = self.elites, self.habits.strictness[0]
+        merit = float((elites.scores[cells] - strictness * _PROGRESS_PRICE * elites.costs[cells]).max())
+        self.stale_rounds += 1
+        if merit > self.merit + strictness * _LEAST_PROGRESS:
+            self.merit, self.stale_rounds = merit, 0
+
+    def _pick(self, cells: np.ndarray, strictness: float) -> tuple[np.ndarray, np.ndarray]:
+        elites, rng, count = self.elites, self.context.rng, self.habits.parents
+        # Late in a long search visits are counted less, so that the best keep getting their turn.
+        elites.visits *= 0.995
+        prices = strictness * _log_uniform(_PRICES, rng.random(count))
+        merits = elites.scores[cells] - prices[:, None] * elites.costs[cells]
+        visits, chosen, kicks = elites.visits[cells], [], np.searchsorted(np.cumsum(_KICK_ODDS), rng.random(count))
+        for place, merit in enumerate(merits):
+            best = int(np.argmax(merit - strictness * _VISIT_PRICE * visits))
+            kicks[place] *= visits[best] > 0
+            visits[best] += 1
+            chosen.append(best)
+        elites.visits[cells] = visits
+        return cells[chosen], kicks
+
+    def _new_draw(self) -> tuple[Rows, int, np.ndarray]:
+        """The rows to rank on, their group, and the atoms to draw terms from."""
+        rng, rows, group = np.random.default_rng(self._draw_seed), self.rows, 0
+        if rows.groups is not None:
+            group = int(rng.choice(rows.groups))
+            own = rows.groups == group
+            rows = Rows(rows.X[own], rows.y[own], rows.weights[own], None, rows.loss, rows.softness)
+        atoms = np.arange(len(self.frame.atoms))
+        if len(atoms) > _MOST_ATOMS:
+            luck = rng.random(len(atoms))
+            luck[self._used] *= 0.05
+            atoms = np.sort(np.argsort(luck)[: min(_MOST_ATOMS, max(len(self._used) + 3, 6))])
+        if len(rows) > _RANKING_ROWS:
+            rows = rows.take(rng.choice(len(rows), _RANKING_ROWS, replace=False))
+        return rows, group, atoms
+
+    def _as_in_group(self, parents: Batch, group: int) -> Batch:
+        """Elites hold the mean of constants that differ between groups; this has one group's."""
+        if self.rows.group_count == 1:
+            return parents
+        fitted, _ = fit(parents, CONVERGE._replace(iterations=20, tolerance=1e-6))
+        fitted.nodes["value"] = fitted.values_by_group(self.rows.group_count)[:, group]
+        return Batch(fitted.nodes, fitted.offsets, fitted.symbols)
+
+    def _rewritten(self, parents: Batch) -> Batch:
+        """The first parent in other factorings, from which other edits are one step away."""
+        algebra = self.context.algebra
+        form = algebra.simplify(parents[0])
+        options = rewrites(algebra, form)
+        return self.frame.batch([form, *(options[k]() for k in self.context.rng.permutation(len(options))[:1])])
+
+
+def _log_uniform(bounds: tuple[float, float], share: Any) -> Any:
+    return bounds[0] * (bounds[1] / bounds[0]) ** share
