@@ -1,5 +1,6 @@
 """The sentences and table cells that the terminal, the notebook and the web page share."""
 
+import re
 from typing import Any
 
 from srframe.data.headers import split_header
@@ -51,7 +52,7 @@ def explanations(run: Run) -> list[tuple[str, str]]:
             )
     if commentary := run.notes.get("commentary"):
         said.append((f"On {commentary['formula']}", f"{commentary['text']} (model-written)"))
-    return said
+    return [(_rounded(heading), _rounded(text)) for heading, text in said]
 
 
 def front_table(run: Run) -> tuple[list[str], list[list[str]]]:
@@ -93,6 +94,10 @@ def constants_table(equation: Equation, digits: int = 6) -> tuple[list[str], lis
         rest = f"and {len(rows) - _MOST_CONSTANTS:,} more"
         rows[_MOST_CONSTANTS:] = [[rest] + [""] * (len(filled) - 1)]
     return list(filled), rows
+
+
+def _rounded(text: str) -> str:
+    return re.sub(r"\d+\.\d{7,}(?:e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", text)
 
 
 def _errors(errors: Errors) -> str:

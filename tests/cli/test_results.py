@@ -5,11 +5,22 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from commands import QUICK, noise, predictions, search, srframe, uniform, value_of, write_table
+from commands import (
+    QUICK,
+    RandomSums,
+    noise,
+    predictions,
+    search,
+    srframe,
+    uniform,
+    value_of,
+    write_table,
+)
 
 
 @pytest.fixture
@@ -87,6 +98,21 @@ def test_predict_keeps_every_row_and_marks_the_doubtful_ones(data):
     )
     write_table(data, {"x [km]": [2]})
     assert "Convert that column to m" in srframe("predict", run, data, status=2).stderr
+
+
+def test_a_models_explanations_are_marked_and_stay_text(data, monkeypatch):
+    part = {"name": "drag", "formula": "0.123456789012*x", "unit": "N", "model_written": True}
+    notes = {
+        "parts": {"formula": "drag", "parts": [part | {"explanation": "[red]<b>Slows\x1b[2J it"}]},
+        "commentary": {"formula": "x", "text": "It grows."},
+    }
+    monkeypatch.setattr(RandomSums, "close", lambda self: self.context.notes.update(notes))
+    (x,) = uniform(1)
+    run = search(write_table(data, {"x": x, "y": x}), *QUICK)["run"]
+    shown = srframe("show", run).stdout
+    assert "drag = 0.123457*x [N]: [red]<b>Slows [2J it (model-written)" in shown
+    html = Path(srframe("report", run).stdout.strip()).read_text(encoding="utf-8")
+    assert "&lt;b&gt;Slows" in html and "It grows. (model-written)" in html
 
 
 @pytest.fixture(scope="module")
