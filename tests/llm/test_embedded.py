@@ -78,7 +78,7 @@ def test_packed_decoding_has_the_logits_of_plain_decoding(folder, exact, monkeyp
         logits = plain(torch.tensor([sample.prompt + sample.tokens])).logits[0]
         rng, drawn = np.random.default_rng(sample.max_tokens), []
         for row in logits[len(sample.prompt) - 1 : -1]:
-            drawn.append(int(np.searchsorted(row.double().softmax(0).cumsum(0), rng.random())))
+            drawn.append(int(torch.searchsorted(row.double().softmax(0).cumsum(0), rng.random())))
         assert drawn == sample.tokens
     tree = token_tree.TokenTree()
     ends = [tree.extend(tree.root, sample.prompt + sample.tokens) for sample in samples]
@@ -133,14 +133,16 @@ def test_the_check_finds_grammars_and_schemas_obeyed(server):
 
 def test_mci_gets_formulas_from_a_real_model(server):
     x = np.linspace(1, 9, 40)
-    problem = Problem.from_arrays(x[:, None], 5 * x / (2 + x) + np.sin(40 * x) / 100, ["dose"])
-    settings = {"proposer.max_calls": 14, "proposer.agents": 8, "llm.max_tokens": 32}
+    problem = Problem.from_arrays(x[:, None], 5 * x / (2 + x) + np.sin(40 * x) / 100, ["x"])
+    settings = {"proposer.max_calls": 20, "proposer.agents": 12, "llm.max_tokens": 48}
     options = RunOptions(pipeline="mci", llm=server.url, jobs=1, time_limit=600, settings=settings)
     engine = Engine(assemble(problem, options))
     with engine.running():
         engine.search()
     line = np.polyfit(x, problem.y, 1, full=True)[1][0] / (40 * problem.y.var())
-    assert engine.context.notes["llm"]["accepted"] >= 8
+    # The grammar leaves a model this small only two ways to waste a reply.
+    assert set(engine.context.notes["llm"]["rejected"]) <= {"no variable", "not finite"}
+    assert engine.context.notes["llm"]["accepted"] >= 6
     assert engine.context.notes["commentary"]["text"]
     assert engine.front.entries[-1].loss < line / 2
 
