@@ -54,16 +54,15 @@ def shipped_names() -> list[str]:
 
 def locate(names: str) -> list[Path]:
     """The files that a shipped name, a file, a folder or a comma-separated list of those means."""
-    path = Path(names.strip()).expanduser()
-    if path.is_file():
-        return [path]
-    if names.strip() and path.is_dir() and (files := sorted(path.glob("*.toml"))):
-        return files
-    if "," in names:
-        return list(dict.fromkeys(file for name in names.split(",") for file in locate(name)))
-    name = names.strip().lower()
+    name, path = names.strip().lower(), Path(names.strip()).expanduser()
     if name == GENERAL or name in shipped_names():
         return [SHIPPED / f"{part}.toml" for part in (GENERAL_PARTS if name == GENERAL else [name])]
+    if path.is_file():
+        return [path]
+    if name and path.is_dir() and (files := sorted(path.glob("*.toml"))):
+        return files
+    if "," in names:
+        return list(dict.fromkeys(file for item in names.split(",") for file in locate(item)))
     raise InputError(
         f"There is no knowledge base {names!r}. Give a TOML file, a folder of them, "
         f"or one of: {', '.join([GENERAL, *shipped_names()])}."
@@ -109,7 +108,7 @@ def read_base(path: Path) -> BaseFile:
 def own_file(path: str | Path) -> Path:
     """The file that additions to a user's base go to: itself, or `learned.toml` in a folder."""
     file = Path(path).expanduser().resolve()
-    is_shipped_name = str(path).lower() in (GENERAL, *shipped_names()) and not file.exists()
+    is_shipped_name = str(path).lower() in (GENERAL, *shipped_names())
     if file.is_dir() or not (file.suffix or file.exists()):
         file = (file / LEARNED_FILE).resolve()
     if is_shipped_name or file.is_relative_to(SHIPPED):

@@ -34,7 +34,7 @@ class Retriever:
         chosen, learn = context.options.knowledge, context.options.learn
         self._named = _paths(chosen)
         if learn and own_file(learn).exists():
-            self._named = list(dict.fromkeys([*self._named, own_file(learn)]))
+            self._named = list(dict.fromkeys([*map(Path.resolve, self._named), own_file(learn)]))
         self._default = [] if chosen else _paths(default)
         self._named_entries = load_entries(self._named)
 

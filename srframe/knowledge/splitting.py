@@ -58,7 +58,7 @@ def form_of(formula: Expression) -> Expression:
 def entry_of(term: Expression, symbols: Mapping[str, Symbol], **fields: Any) -> Entry:
     """An entry for a term from `form_of`. `fields` give at least its target and meaning."""
     leaves = {node.name: node for node in term.walk() if node.name}
-    key, renamed = [], {}
+    key, renamed = [], dict[str, Expression]()
     for name, leaf in leaves.items():
         is_constant = leaf.op == "constant"
         if name in symbols:
@@ -73,4 +73,5 @@ def entry_of(term: Expression, symbols: Mapping[str, Symbol], **fields: Any) -> 
         return Entry(key=tuple(key), **fields)
     # An empirical formula may take a function of a quantity with a unit.
     unitless = tuple(part.model_copy(update={"unit": None}) for part in key)
-    return Entry(key=unitless, **fields | {"unit": None})
+    fields["unit"] = None
+    return Entry(key=unitless, **fields)

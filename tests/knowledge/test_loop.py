@@ -163,12 +163,15 @@ def test_the_result_is_shown_in_named_parts_and_learned_only_on_request(tmp_path
         assert not (tmp_path / "mine.toml").exists()
         words += ["--out", tmp_path / "second", "--learn", tmp_path / "mine.toml", "--json"]
         learning = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    words[-5:-1] = ["--out", tmp_path / "third", "--set", f"llm.replay={tmp_path / 'first'}"]
+    replayed = json.loads(CliRunner().invoke(app, list(map(str, words))).stdout)
     assert learning.exit_code == 0, learning.stderr
     summary = json.loads(learning.stdout)
     assert "the angle" in shown.stdout
     assert "model" in shown.stdout
     parts = summary["notes"]["parts"]
     assert [part["name"] for part in parts["parts"]] == ["growth", "phase"]
+    assert (replayed["best"], replayed["notes"]["parts"]) == (summary["best"], parts)
     whole = sympy.sympify(parts["formula"])
     for part in reversed(parts["parts"]):
         whole = whole.subs(part["name"], sympy.sympify(part["formula"]))

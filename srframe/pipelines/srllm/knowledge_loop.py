@@ -31,8 +31,8 @@ RUN_FILE = "knowledge.toml"
 _PACKED_SAMPLES = 4
 _FIRST_SHARE = 1 / 3
 _REFLECTED_RANK = 0.4  # About that of a term whose entry matches the columns well.
-# How much a prompt shows, to the embedded model and to others.
-_SHOWN_SYMBOLS, _SHOWN_ELITES, _SHOWN_SIZE = {True: 12, False: 60}, 5, 30
+_SHOWN_SYMBOLS, _SHOWN_TO_A_SMALL_MODEL = 60, 12
+_SHOWN_ELITES, _SHOWN_SIZE = 5, 30
 
 
 class KnowledgeLoop:
@@ -155,7 +155,7 @@ class KnowledgeLoop:
             symbols.values(),
             key=lambda s: (s.name not in picked, bool(s.expression.args), -values.get(s.name, 0)),
         )
-        shown = by_worth[: _SHOWN_SYMBOLS[is_small]]
+        shown = by_worth[: _SHOWN_TO_A_SMALL_MODEL if is_small else _SHOWN_SYMBOLS]
         elites = [elite for elite in self.proposer.elites(100) if elite.form.size <= _SHOWN_SIZE]
         is_first_or_small = is_small or not model.has_answered
         requests = inference_requests(
