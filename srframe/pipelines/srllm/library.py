@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +28,7 @@ Kind = Literal["variable", "constant", "number", "derived", "composite"]
 ONE = "1"
 _LONGEST_COMPOSITE = 0.7  # As a share of the longest formula.
 _CONDENSED_LENGTH = 20  # Enough where coefficients and the insides of composites cost no tokens.
-_MOST_GROUPS, _MOST_SCALES = 16, 8
+_MOST_GROUPS, _MOST_SCALES, _MOST_DIFFERENCES = 16, 8, 16
 
 
 class SymbolRefused(InputError):
@@ -157,6 +158,13 @@ class Library:
                 yield "group", group, "a dimensionless group"
         for powers in monomials.with_unit(units, problem.target_dimension)[:_MOST_SCALES]:
             yield "scale", monomials.product(leaves, powers, allowed), "has the target's unit"
+        alike = (
+            leaves[j] - leaves[k]
+            for j, k in combinations(range(len(leaves)), 2)
+            if problem.strict_units and "sub" in allowed and np.allclose(units[j], units[k])
+        )
+        for difference in islice(alike, _MOST_DIFFERENCES):
+            yield "difference", difference, "a difference of two values with the same unit"
         if (fitted := monomials.power_law(context.rows)) is None:
             return
         inputs, is_positive = leaves[: len(fitted)], context.rows.X.min(0) > 0

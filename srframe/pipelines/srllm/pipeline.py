@@ -37,6 +37,7 @@ PAPER = {
     "proposer.complete_units": False,
     "proposer.derived_leaves": False,
     "proposer.promoted": 0,
+    "proposer.narrows": False,
     "proposer.visit_bonus": 0.25,
     "proposer.repeat_penalty": 0.0,
     "proposer.look_ahead": False,

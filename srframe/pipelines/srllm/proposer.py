@@ -1,5 +1,6 @@
 """The srllm Proposer: epochs of sampling and learning, in evolutions that start afresh."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srframe.core import Batch, Proposer, Scored
-from srframe.expr import Expression, from_data, to_data
+from srframe.expr import OPERATORS, Expression, UnitRule, from_data, to_data
 from srframe.memory.visits import VisitTree
 from srframe.pipelines.srllm.agent import Agent
 from srframe.pipelines.srllm.elites import Elite, Elites
@@ -24,7 +25,9 @@ from srframe.pipelines.srllm.settings import SrllmSettings
 from srframe.pipelines.srllm.vocabulary import Vocabulary
 from srframe.pipelines.srllm.writing import Writer
 
-_LEAST_GAIN = 0.002  # A smaller rise of the best reward does not end a stagnation.
+_LEAST_GAIN = 0.004  # A smaller rise of the best reward does not end a stagnation.
+_LEAST_VARIETY = 0.7  # An epoch with a smaller share of distinct formulas stalls twice as fast.
+_SHORT_SHARE = 0.6
 _PART = "a part that the best formulas share"
 
 
@@ -86,7 +89,9 @@ class SrllmProposer(Proposer):
         rewards = np.where(np.isfinite(scores), _as_rewards(scores), episodes.rewards)
         self._lesson = self._agent.lesson(episodes._replace(rewards=rewards), batch.keys)
         self.epoch += 1
-        self._follow_progress(float(scores.max()))
+        keys = batch.keys[np.isfinite(scores)]
+        is_monotonous = len(np.unique(keys)) < _LEAST_VARIETY * len(keys)
+        self._follow_progress(float(scores.max()), is_monotonous)
         if self._knowledge:
             self._knowledge.after_epoch()
         if self._is_ending and self._next is None:
@@ -127,13 +132,15 @@ class SrllmProposer(Proposer):
             "lesson": self._lesson and self._lesson.state(),
             "next": ahead and [part.state() for part in ahead],
             "offered": [to_data(formula) for formula in self._offered],
-            "progress": [self.evolution, self.epoch, self._stalled, self._best, self._epochs_left],
+            "evolution": self.evolution,
+            "progress": [self.epoch, self._stalled, self._best, self._epochs_left],
             "is_ending": self._is_ending,
             "knowledge": self._knowledge and self._knowledge.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._log = self.context.notes["srllm"]
+        self.evolution = state["evolution"]
         self.library.restore(state["library"])
         is_current = state["in_use"] == state["library"]
         in_use = self.library.symbols.values() if is_current else symbols_from_data(state["in_use"])
@@ -146,7 +153,7 @@ class SrllmProposer(Proposer):
             episodes, *batches = state["next"]
             restored = (Batch.from_state(saved, self.problem.symbols) for saved in batches)
             self._next = Sample(Episodes.from_state(episodes), *restored)
-        self.evolution, self.epoch, self._stalled, self._best, self._epochs_left = state["progress"]
+        self.epoch, self._stalled, self._best, self._epochs_left = state["progress"]
         self._is_ending = state["is_ending"]
         if self._knowledge and state["knowledge"]:
             self._knowledge.restore(state["knowledge"])
@@ -163,8 +170,14 @@ class SrllmProposer(Proposer):
 
     def _begin_evolution(self, symbols: list[Symbol]) -> None:
         context, library, settings = self.context, self.library, self.settings
-        vocabulary = Vocabulary(context, library.operators, symbols, settings)
-        env = FormulaEnv(context, vocabulary, self._writer, library.most_tokens, settings)
+        operators, longest = library.operators, library.most_tokens
+        if settings.narrows:
+            # A stack of functions imitates any law, and would draw every evolution the same way.
+            algebraic = tuple(name for name in operators if OPERATORS[name].units != UnitRule.PURE)
+            operators = algebraic if self.evolution % 2 and algebraic else operators
+            longest = math.ceil(_SHORT_SHARE * longest) if self.evolution % 4 == 2 else longest
+        vocabulary = Vocabulary(context, operators, symbols, settings)
+        env = FormulaEnv(context, vocabulary, self._writer, longest, settings)
         self._visits.clear()
         self._agent = Agent(env, self._visits, settings, context.options.device, self.rng)
         self._elites = Elites(self.problem.symbols)
@@ -182,25 +195,27 @@ class SrllmProposer(Proposer):
         if finish:
             self._next = finish()
 
-    def _follow_progress(self, best: float) -> None:
+    def _follow_progress(self, best: float, is_monotonous: bool) -> None:
         """Start SAC, end the evolution or stop, as the best reward calls for."""
         settings, agent = self.settings, self._agent
         self._log["evolutions"] = self.evolution + 1
-        self._stalled += 1
+        self._stalled += 1 + is_monotonous
         if best > (-np.inf if self._best is None else self._best + _LEAST_GAIN):
             self._best, self._stalled = best, 0
         if self._epochs_left:
             self._epochs_left -= 1
         elif settings.stop_reward is not None and best >= settings.stop_reward:
             self._epochs_left = 1
-        self._is_ending |= self.epoch >= settings.epochs or self._stalled == settings.patience
+        self._is_ending |= self.epoch >= settings.epochs or self._stalled >= (
+            settings.patience or math.inf
+        )
         may_switch = settings.sac.enabled and settings.gradient.enabled and not self._is_ending
         if may_switch and not agent.uses_sac and self._stalled >= settings.sac.patience:
             agent.uses_sac = True
             if not self._log["sac_starts"]:
                 self._log["first_sac_start"] = self.context.budget.candidates
                 self.context.notify(
-                    f"No gain for {self._stalled} epochs: SAC takes over from the policy gradient "
+                    "The search has stalled: SAC takes over from the policy gradient "
                     f"(evolution {self.evolution + 1}, epoch {self.epoch})."
                 )
             self._log["sac_starts"] += 1

@@ -74,6 +74,7 @@ class SrllmSettings(Settings):
     complete_units: bool = Field(True, description="The leaf 1 takes whatever unit a slot needs.")
     derived_leaves: bool = Field(True, description="Dimensionless groups and power laws as leaves.")
     promoted: int = Field(4, ge=0, description="Parts of the best formulas that become leaves.")
+    narrows: bool = Field(True, description="Some evolutions have no functions, or fewer tokens.")
     visit_bonus: float = Field(1, ge=0, description="c in sqrt(c ln(epoch + 1)/(visits + 1)).")
     repeat_penalty: float = Field(6, ge=0, description="Off the logit that would end a repeat.")
     look_ahead: bool = Field(True, description="Sample the next batch while this one is fitted.")
