@@ -12,8 +12,12 @@ class LeastSquares(Calibrator):
     class Settings(Settings):
         starts: int = Field(default=1, ge=1, description="Starts for each expression.")
         iterations: int = Field(default=12, ge=0, description="Steps that every start may take.")
-        most_iterations: int = Field(default=60, ge=0, description="Steps while the fit still gains fast.")
-        tolerance: float = Field(default=1e-3, ge=0, description="Relative gain that counts as converged.")
+        most_iterations: int = Field(
+            default=60, ge=0, description="Steps while the fit still gains fast."
+        )
+        tolerance: float = Field(
+            default=1e-3, ge=0, description="Relative gain that counts as converged."
+        )
 
     def calibrate(self, batch: Batch) -> Fits:
         chosen, context = self.settings, self.context

@@ -126,7 +126,9 @@ class Engine:
         """Put a plain formula on the front, so that there is always an answer, then the guesses."""
         if not self.is_verbatim:
             formula = plainest_formula(self.problem)
-            plain = self.problem.batch([formula, self.context.algebra.simplify(formula)], self.context.rows)
+            plain = self.problem.batch(
+                [formula, self.context.algebra.simplify(formula)], self.context.rows
+            )
             self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
         if self._guesses:
             # A guess's constants are worth many starts, whatever the Calibrator makes of them.
@@ -177,8 +179,12 @@ class Engine:
             return
         fronts = (self.front, *self.side_fronts.values())
         for formula in polished.batch:
-            if is_exact(formula, problem.names, rows) and is_exact(formula, problem.names, problem.rows):
-                losses = [e.loss for front in fronts for e in front.entries if e.size < formula.size]
+            if is_exact(formula, problem.names, rows) and is_exact(
+                formula, problem.names, problem.rows
+            ):
+                losses = [
+                    e.loss for front in fronts for e in front.entries if e.size < formula.size
+                ]
                 if stands_out(formula, losses):
                     self.budget.stop("exact")
 

@@ -12,6 +12,9 @@ from srframe.core.fits import Fits, Scored
 from srframe.expr import Expression
 from srframe.kernels import CONVERGE, Batch, fit
 
+_POLISH_WORK = 40_000_000  # Nodes times rows times steps: about a tenth of a second.
+_LEAST_POLISH_STEPS = 5
+
 
 class Part(ABC):  # noqa: B024 - The roles add the abstract methods.
     """Declare settings in a nested `Settings` class, and build what you need in `setup`."""
@@ -68,7 +71,10 @@ class Calibrator(Part):
 
     def polish(self, batch: Batch) -> Fits:
         """Converge fits that are nearly done. Override it to minimise another objective."""
-        return Fits(*fit(batch, CONVERGE, jobs=self.context.jobs))
+        affordable = _POLISH_WORK // (len(batch.nodes) * len(batch.rows) + 1)
+        steps = min(max(affordable, _LEAST_POLISH_STEPS), CONVERGE.iterations)
+        effort = CONVERGE._replace(iterations=steps, most_iterations=2 * steps)
+        return Fits(*fit(batch, effort, jobs=self.context.jobs))
 
 
 class Scorer(Part):

@@ -22,8 +22,12 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 class EngineSettings(Settings):
-    search_rows: int = Field(default=512, ge=8, description="Most rows that a candidate is fitted on.")
-    stop_when_exact: bool = Field(default=True, description="End the search at the first exact fit.")
+    search_rows: int = Field(
+        default=512, ge=8, description="Most rows that a candidate is fitted on."
+    )
+    stop_when_exact: bool = Field(
+        default=True, description="End the search at the first exact fit."
+    )
     clock: Literal["wall", "cpu"] = Field(default="wall", description="What the time limit counts.")
 
 
@@ -37,7 +41,9 @@ class RunOptions(Settings):
     pipeline: str = "auto"
     preset: str | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
-    time_limit: float | None = Field(default=None, gt=0)  # 60 s, unless only candidates are limited.
+    time_limit: float | None = Field(
+        default=None, gt=0
+    )  # 60 s, unless only candidates are limited.
     max_candidates: int | None = Field(default=None, gt=0)
     seed: int = Field(default=0, ge=0)
     jobs: int | None = Field(default=None, gt=0)

@@ -9,6 +9,7 @@ from srframe.expr.operators import OPERATORS
 
 MAX_NODES = 255
 MAX_CONSTANTS = 63
+VARYING_EXPONENT_COST = 2.0  # a**b hides an exponential and a logarithm.
 
 
 class Expression(NamedTuple):
@@ -61,7 +62,11 @@ class Expression(NamedTuple):
     @property
     def cost(self) -> float:
         """The size, with rarer operators counting for more."""
-        return sum(OPERATORS[node.op].cost if node.args else 1.0 for node in self.walk())
+        if not self.args:
+            return 1.0
+        is_tower = self.op == "pow" and self.args[1].op not in ("number", "constant")
+        own = OPERATORS[self.op].cost + is_tower * VARYING_EXPONENT_COST
+        return own + sum([arg.cost for arg in self.args])
 
     @property
     def variables(self) -> frozenset[str]:

@@ -38,7 +38,9 @@ def parse_unit(text: str) -> Any:
     try:
         if is_tower or len(text) > MAX_UNIT_CHARACTERS:
             raise ValueError(text)
-        return _registry().parse_units("" if text.strip() in ("1", "-") else _BARE_EXPONENT.sub(r"**\1", text))
+        return _registry().parse_units(
+            "" if text.strip() in ("1", "-") else _BARE_EXPONENT.sub(r"**\1", text)
+        )
     except Exception as error:  # Pint lets its tokenizer's and evaluator's errors through.
         raise InputError(
             f"Unknown unit {text[:MAX_UNIT_CHARACTERS]!r}. "

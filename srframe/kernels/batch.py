@@ -12,12 +12,14 @@ import numpy as np
 
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Constant, Expression, constant, number, variable
+from srframe.expr.expression import VARYING_EXPONENT_COST
 from srframe.kernels.nodes import (
     ANONYMOUS,
     CONSTANT,
     FIRST_OPERATOR,
     NODE,
     NUMBER,
+    POW,
     VARIABLE,
     arities,
     code_names,
@@ -152,7 +154,10 @@ class Batch:
     def costs(self) -> np.ndarray:
         """`Expression.cost` of each expression."""
         by_code = np.array([1.0] * FIRST_OPERATOR + [entry.cost for entry in OPERATORS.values()])
-        return self.sum_nodes(by_code[self.nodes["code"]])
+        codes = self.nodes["code"]
+        costs = by_code[codes]
+        costs[1:] += VARYING_EXPONENT_COST * ((codes[1:] == POW) & (codes[:-1] > CONSTANT))
+        return self.sum_nodes(costs)
 
     def sum_nodes(self, values: np.ndarray) -> np.ndarray:
         """Add up one value a node into one an expression."""

@@ -29,9 +29,11 @@ class Packed(NamedTuple):
 
 def in_blocks(values: np.ndarray, order: np.ndarray) -> np.ndarray:
     """The rows `order` of a vector or a table, with each block's rows along the last axis."""
-    blocks = values[order].reshape(-1, BLOCK, *values.shape[1:])
-    packed = aligned(len(blocks), *values.shape[1:], BLOCK)
-    packed[...] = np.moveaxis(blocks, 1, -1)
+    packed = aligned(len(order) // BLOCK, *values.shape[1:], BLOCK)
+    if values.ndim == 1:
+        packed[...] = values[order].reshape(-1, BLOCK)
+    for column in range(values.shape[1] if values.ndim > 1 else 0):
+        packed[:, column] = values[:, column][order].reshape(-1, BLOCK)
     return packed
 
 

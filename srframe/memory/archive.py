@@ -29,7 +29,18 @@ class Elites:
     def add(self, results: Scored) -> None:
         batch = results.batch
         niches = (batch.costs + batch.constant_counts).astype(np.int64)
-        _file(batch.nodes, batch.offsets, niches, results.losses, results.scores, self._nodes, self.sizes, self.losses, self.scores, self.visits)
+        _file(
+            batch.nodes,
+            batch.offsets,
+            niches,
+            results.losses,
+            results.scores,
+            self._nodes,
+            self.sizes,
+            self.losses,
+            self.scores,
+            self.visits,
+        )
 
     def take(self, cells: np.ndarray) -> Batch:
         sizes = self.sizes[cells]
@@ -78,8 +89,16 @@ class Archive(Cache):
 
 @kernel
 def _file(
-    nodes: np.ndarray, offsets: np.ndarray, niches: np.ndarray, new_losses: np.ndarray, new_scores: np.ndarray,
-    trees: np.ndarray, sizes: np.ndarray, losses: np.ndarray, scores: np.ndarray, visits: np.ndarray,
+    nodes: np.ndarray,
+    offsets: np.ndarray,
+    niches: np.ndarray,
+    new_losses: np.ndarray,
+    new_scores: np.ndarray,
+    trees: np.ndarray,
+    sizes: np.ndarray,
+    losses: np.ndarray,
+    scores: np.ndarray,
+    visits: np.ndarray,
 ) -> None:
     for item in range(len(niches)):
         size, loss = offsets[item + 1] - offsets[item], new_losses[item]

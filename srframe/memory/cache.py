@@ -15,7 +15,9 @@ class Cache(Memory):
     """Results by key, in flat arrays. When it is full, the older half is dropped."""
 
     class Settings(Settings):
-        capacity: int = Field(default=200_000, ge=0, description="Results kept; 0 keeps one batch's.")
+        capacity: int = Field(
+            default=200_000, ge=0, description="Results kept; 0 keeps one batch's."
+        )
 
     def setup(self) -> None:
         self._places = self.new_index()

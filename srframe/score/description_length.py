@@ -4,7 +4,7 @@ import numpy as np
 
 from srframe.core import Batch, Fits, Scorer
 
-NATS_PER_NODE = 2.0
+NATS_PER_NODE = 2.5  # A choice among about a dozen symbols.
 _ROUNDING_LOSS = 1e-26
 
 

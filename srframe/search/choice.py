@@ -10,7 +10,7 @@ from srframe.core import Context, Rows
 from srframe.core.exactness import is_exact
 from srframe.data.problem import ABSOLUTE_LOSS
 from srframe.expr import Expression, from_data, parse, to_data
-from srframe.kernels import Effort, fit, node_adjoints
+from srframe.kernels import Effort, fit
 from srframe.search.gauge import Gauge, Measured
 from srframe.search.noise import is_white, outlier_bar, outlier_errors, relative_weights, reweighted
 
@@ -18,7 +18,6 @@ _OUTLIER_SIGMAS = 7.0
 _SOFTNESSES = (1.0, 1e-3)
 _ROBUST_ROWS = 256
 _LEAST_ROWS = 20  # Fewer say nothing about the noise.
-_POLE_NATS_PER_ROW = 0.15
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,6 @@ class NoiseModel:
     reference: Expression | None = None
     softness: float = 0.0  # 0 for absolute noise.
     outlier_bar: float = np.inf
-    is_exact: bool = False  # Then the weights only serve to keep small terms in view.
 
     @property
     def kind(self) -> tuple[float, bool]:
@@ -66,7 +64,8 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
     if not plain or context.problem.weights is not None:
         return model
     if is_exact(plain[0].expression, context.problem.names, inliers):
-        return NoiseModel(plain[0].expression, 1.0, bar, is_exact=True)
+        # Relative errors keep an exact formula's small terms in view.
+        return NoiseModel(plain[0].expression, 1.0, bar)
     # Relative errors are only preferred on clear evidence, and where they are noise, not misfit.
     shortest = _with_scale(plain[0], inliers) - max(8.0, 0.05 * len(rows))
     for softness in _SOFTNESSES if inliers.y.min() * inliers.y.max() > 0 else ():
@@ -91,7 +90,9 @@ def _without_outliers(gauge: Gauge, formulas: Sequence[Expression]) -> NoiseMode
     if not robust:
         return NoiseModel()
     predictions = [gauge.predict(formula) for formula in robust]
-    typical = np.array([np.median(np.nan_to_num(outlier_errors(rows, p), nan=np.inf)) for p in predictions])
+    typical = np.array(
+        [np.median(np.nan_to_num(outlier_errors(rows, p), nan=np.inf)) for p in predictions]
+    )
     sizes = np.array([formula.size for formula in robust])
     closest = int(np.argmin(np.log(typical + 1e-300) + 4 * sizes / len(few)))
     bar = outlier_bar(rows, predictions[closest], _OUTLIER_SIGMAS)
@@ -105,17 +106,3 @@ def without_idle_rows(rows: Rows) -> Rows:
 def _with_scale(measured: Measured, rows: Rows) -> float:
     """A description length that can be compared between weightings."""
     return measured.length + 0.5 * (len(rows) * np.log(rows.baseline) - np.log(rows.weights).sum())
-
-
-def pole_penalty(gauge: Gauge, formula: Expression) -> float:
-    """Nats for dividing by something that changes sign within the data."""
-    values, _ = node_adjoints(formula, gauge.problem.symbols, gauge.rows.X)
-    for place, node in enumerate(nodes := list(formula.walk())):
-        divisor = place - 1
-        if node.op == "pow" and values[divisor].max() < 0:
-            divisor -= nodes[divisor].size
-        elif node.op != "div":
-            continue
-        if values[divisor].min() < 0 < values[divisor].max():
-            return _POLE_NATS_PER_ROW * len(gauge.rows)
-    return 0.0

@@ -47,6 +47,12 @@ def _products(problem: Problem, wanted: np.ndarray | None) -> list[Expression]:
 def _product(symbols: list[Expression], powers: np.ndarray) -> Expression:
     def side(sign: int) -> list[Expression]:
         raised = [(symbol, sign * power) for symbol, power in zip(symbols, powers, strict=True)]
-        return [s if p == 1 else call("sqrt", s) if p == 0.5 else s ** number(p) for s, p in raised if p > 0]
+        return [
+            s if p == 1 else call("sqrt", s) if p == 0.5 else s ** number(p)
+            for s, p in raised
+            if p > 0
+        ]
 
-    return reduce(Expression.__truediv__, side(-1), reduce(Expression.__mul__, side(1) or [number(1)]))
+    return reduce(
+        Expression.__truediv__, side(-1), reduce(Expression.__mul__, side(1) or [number(1)])
+    )

@@ -2,25 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Engine, Rows, Settings
-from srframe.core.exactness import is_exact
+from srframe.core import Batch, Engine, Fits, Rows, Settings
+from srframe.core.exactness import is_exact, is_overdetermined
 from srframe.core.front import Entry, Front
 from srframe.errors import SrframeError
 from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Effort, fit
-from srframe.search.choice import NoiseModel, noise_model, pole_penalty, without_idle_rows
+from srframe.score.description_length import NATS_PER_NODE, free_values
+from srframe.search.choice import NoiseModel, noise_model, without_idle_rows
+from srframe.search.fragility import fragility, probes
 from srframe.search.gauge import Gauge
 from srframe.search.refining import SECONDS_PER_ROUND, refine
 from srframe.search.snapping import with_short_decimals
 from srframe.search.tidying import tidy
 
 _CHOICE_ROWS = 2048
-_TIDIED = 3
+_TIDIED, _WEIGHED = 3, 16
+_WEAK_EVIDENCE = 3.0  # Nats.
+_NEAR_FRONT = 1.02
+_NO_FORMULA = "No formula was found that is finite on all rows and obeys the problem."
 _LEAST_GAIN = 0.97  # An entry of the front must have at most this share of the last one's loss.
 _LARGE_TABLE = 50_000
 _SECONDS_PER_ROW = 2.5e-6
@@ -28,9 +34,12 @@ _SECONDS_PER_ROW = 2.5e-6
 
 class FinishSettings(Settings):
     steps: Literal["tidy", "refit", "none"] = Field(
-        default="tidy", description="Simplify, prune and snap; only refit on all rows; or leave as found."
+        default="tidy",
+        description="Simplify, prune and snap; only refit on all rows; or leave as found.",
     )
-    growth: int = Field(default=0, ge=0, description="Rounds of guided growth from the front first.")
+    growth: int = Field(
+        default=0, ge=0, description="Rounds of guided growth from the front first."
+    )
     choose: Literal["description-length", "score", "loss"] = Field(
         default="description-length", description="What the returned formula is the best by."
     )
@@ -49,7 +58,12 @@ def reserve_time(engine: Engine) -> None:
     left = engine.budget.seconds_left
     settings = engine.context.settings_for("finish", FinishSettings)
     if settings.steps != "none":
-        needed = min(0.04 * left + 0.1, 1.5) + _SECONDS_PER_ROW * len(engine.problem)
+        rows = len(engine.problem)
+        needed = (
+            min(0.03 * left + 0.1, 1.5)
+            + 0.5 * min(rows / _CHOICE_ROWS, 1)
+            + _SECONDS_PER_ROW * rows
+        )
         engine.budget.reserve = min(needed + SECONDS_PER_ROUND * settings.growth, 0.5 * left)
 
 
@@ -57,7 +71,7 @@ def finish(engine: Engine) -> Outcome:
     """Choose the formula to return, and refit the front on all rows."""
     context, settings = engine.context, engine.context.settings_for("finish", FinishSettings)
     if not engine.candidates():
-        raise SrframeError("No formula was found that is finite on all rows and obeys the problem.")
+        raise SrframeError(_NO_FORMULA)
     if settings.steps == "none":
         entries = engine.front.entries
         outcome = Outcome(
@@ -74,75 +88,119 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     context, problem = engine.context, engine.problem
     sample = problem.rows.sample(_CHOICE_ROWS, np.random.default_rng(context.options.seed))
     formulas, model = engine.candidates(), NoiseModel()
-    by_score = [entry.expression for entry in engine.by_score.entries[::-1]]
     if settings.growth and engine.budget.stop_reason != "exact":
         formulas += refine(context, formulas, settings.growth)
     if settings.steps == "tidy":
+        formulas = _contenders(Gauge(context, sample), formulas)
         model = noise_model(context, sample, formulas)
     gauge = Gauge(context, without_idle_rows(model.apply(context, sample)))
     if settings.steps == "tidy":
         formulas = _tidied(gauge, formulas)
-        by_score = (
-            [tidy(gauge, measured) for measured in gauge.ranked(by_score[:1])] + by_score
-            if settings.choose == "score"
-            else []
-        )
     fits = engine.calibrator.polish(problem.batch(formulas, gauge.rows))
-    merits = fits.losses if settings.choose == "loss" else gauge.lengths(fits.batch, fits.losses)
-    leaders = [item for item in np.argsort(merits, kind="stable")[:12] if merits[item] < np.inf]
-    if settings.choose == "description-length":
-        leaders.sort(key=lambda item: merits[item] + pole_penalty(gauge, fits.batch[item]))
     front = Front(context.admits)
     front.offer(fits.batch, fits.losses)
-    preferred = (by_score if settings.choose == "score" else []) + [
-        fits.batch[item] for item in leaders
+    preferred = [
+        *_preferred(engine, settings, gauge, fits),
+        *(e.expression for e in front.entries[::-1]),
     ]
-    preferred += [entry.expression for entry in front.entries[::-1]]
     rows = model.apply(context, problem.rows)
     best = next(filter(None, (_converged(engine, formula, rows) for formula in preferred)), None)
     if best is None:
-        raise SrframeError("No formula was found that is finite on all rows and obeys the problem.")
-    if model.is_exact:
-        # The simpler formulas are wanted for their plain errors.
-        rows = replace(model, softness=0.0).apply(context, problem.rows)
-        best = best._replace(loss=rows.loss_of(problem.predict(best.expression)))
-    others = _refitted(
-        engine, _around(best._replace(loss=gauge.loss_of(best.expression)), front.entries), rows
-    )
+        raise SrframeError(_NO_FORMULA)
     exact = is_exact(best.expression, problem.names, without_idle_rows(rows))
+    rivals = [entry for entry in front.entries if entry.size < best.size]
     if exact:
-        best = best._replace(expression=with_short_decimals(gauge, best.expression))
-        others = [entry for entry in others if entry.size < best.size]
+        # The simpler formulas are wanted for their plain errors.
+        rows = replace(model, softness=0.0).apply(context, problem.rows) if model.softness else rows
+        formula = with_short_decimals(gauge, best.expression)
+        best = Entry(formula, best.size, rows.loss_of(problem.predict(formula)))
+    else:
+        rivals += _plausibly_better(gauge, best.expression, front.entries)
+    others = _refitted(engine, rivals, rows)
     entries = tuple(sorted([best, *_around(best, others)], key=lambda entry: entry.size))
     return Outcome(entries, best, _reason(settings, exact, model, rows), rows)
 
 
+def _contenders(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
+    """The formulas on the front by their error, or by their median error.
+
+    The median is blind to outliers and to the few large rows that dominate a squared error.
+    """
+    batch = gauge.problem.batch(formulas, gauge.rows)
+    fitted, losses = fit(batch, Effort(1, 1, 1, 1e-3), jobs=gauge.context.jobs)
+    errors = np.abs([gauge.predict(formula) - gauge.rows.y for formula in formulas])
+    medians = np.where(losses < np.inf, np.median(errors, axis=1), np.inf)
+    kept = np.zeros(len(formulas), bool)
+    for figures in (np.maximum(losses, gauge.floor), medians):
+        least = np.inf
+        for item in np.lexsort((figures, fitted.costs)):
+            kept[item] |= figures[item] < _NEAR_FRONT * least
+            least = min(least, figures[item])
+    return list(compress(formulas, kept))
+
+
 def _tidied(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
     """The leading formulas tidied, and the rest in canonical form where that is no longer."""
-    leaders = gauge.ranked(formulas, _TIDIED)
-    if leaders and leaders[0].loss <= gauge.floor:
-        leaders = leaders[:1]
-    polished = [
-        tidy(gauge, leader)
-        for place, leader in enumerate(leaders)
-        if not (place and gauge.context.budget.is_overdrawn)
-    ]
+    leaders, polished = gauge.ranked(formulas, _TIDIED), []
+    for leader in leaders[:1] if leaders and leaders[0].loss <= gauge.floor else leaders:
+        if not polished or not gauge.context.budget.is_overdrawn:
+            polished.append(tidy(gauge, leader))
     for formula in formulas:
         short = gauge.simplified(formula)
-        is_usable = short.size <= formula.size and gauge.context.admits(short)
+        is_usable = short.size <= formula.size + 2 and gauge.context.admits(short)
         polished += [short if is_usable and gauge.loss_of(short) < np.inf else formula]
     return list(dict.fromkeys(polished))
 
 
+def _preferred(
+    engine: Engine, settings: FinishSettings, gauge: Gauge, fits: Fits
+) -> list[Expression]:
+    """Formulas in the order of the run's criterion."""
+    if settings.choose == "score":
+        formulas = [entry.expression for entry in engine.by_score.entries[::-1]]
+        leaders = gauge.ranked(formulas[:1]) if settings.steps == "tidy" else []
+        return [tidy(gauge, leader) for leader in leaders] + formulas
+    merits = fits.losses if settings.choose == "loss" else gauge.lengths(fits.batch, fits.losses)
+    order = [item for item in np.argsort(merits, kind="stable")[:_WEIGHED] if merits[item] < np.inf]
+    if settings.choose == "description-length" and order and fits.losses[order[0]] > gauge.floor:
+        points, symbols = probes(gauge.rows), engine.problem.symbols
+        merits[order] += [fragility(fits.batch[k], symbols, gauge.rows, points) for k in order]
+        # Among those that the data hardly tells apart, the simplest is taken.
+        is_close, costs = merits <= merits[order].min() + _WEAK_EVIDENCE, fits.batch.costs
+        order.sort(key=lambda k: (not is_close[k], costs[k] * is_close[k], merits[k]))
+    return [fits.batch[item] for item in order]
+
+
+def _plausibly_better(gauge: Gauge, best: Expression, entries: Sequence[Entry]) -> list[Entry]:
+    """The larger entries that would win if size counted for much less."""
+    larger = [entry for entry in entries if entry.size > best.size]
+    batch = gauge.problem.batch([best, *(entry.expression for entry in larger)], gauge.rows)
+    losses = np.array([gauge.loss_of(best), *(entry.loss for entry in larger)])
+    lengths = gauge.lengths(batch, losses) - 0.6 * NATS_PER_NODE * batch.costs
+    is_kept = (lengths < lengths[0]) & is_overdetermined(len(gauge.rows), free_values(batch))
+    return list(compress(larger, is_kept[1:]))
+
+
+def _on_all_rows(engine: Engine, formulas: list[Expression], rows: Rows) -> Batch:
+    """The formulas on the rows; of a large table, on the columns that they use."""
+    problem = engine.problem
+    if len(rows) < _LARGE_TABLE:
+        return problem.batch(formulas, rows)
+    used = [k for k, name in enumerate(problem.names) if any(name in f.variables for f in formulas)]
+    narrow = Rows(rows.X[:, used], rows.y, rows.weights, rows.groups, rows.loss)
+    symbols = replace(problem.symbols, variables=tuple(problem.names[k] for k in used))
+    return Batch.of(formulas, symbols).on(narrow)
+
+
 def _converged(engine: Engine, formula: Expression, rows: Rows) -> Entry | None:
-    fits = engine.calibrator.polish(engine.problem.batch([formula], rows))
+    fits = engine.calibrator.polish(_on_all_rows(engine, [formula], rows))
     if fits.losses[0] == np.inf or not engine.context.admits(fits.batch[0]):
         return None
     return Entry(fits.batch[0], formula.size, float(fits.losses[0]))
 
 
 def _refitted(engine: Engine, entries: Sequence[Entry], rows: Rows) -> list[Entry]:
-    batch = engine.problem.batch([entry.expression for entry in entries], rows)
+    batch = _on_all_rows(engine, [entry.expression for entry in entries], rows)
     if len(rows) < _LARGE_TABLE:
         fits = engine.calibrator.polish(batch)
         batch, losses = fits.batch, fits.losses

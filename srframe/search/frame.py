@@ -30,9 +30,15 @@ class Frame:
             scales = self.writable(target_scales(problem)) or [number(1)]
             templates = [HOLE if scale == number(1) else scale * HOLE for scale in scales]
         else:
-            atoms = [*map(variable, _informative(context)), *(constant(c.name) for c in problem.constants)]
+            atoms = [
+                *map(variable, _informative(context)),
+                *(constant(c.name) for c in problem.constants),
+            ]
             templates = [problem.template or HOLE]
-        starts = {c.name: constant(c.name, np.nan_to_num(c.first_guess, nan=1.0)) for c in problem.constants}
+        starts = {
+            c.name: constant(c.name, np.nan_to_num(c.first_guess, nan=1.0))
+            for c in problem.constants
+        }
         self.atoms = [atom.substitute(starts) for atom in atoms]
         self.templates = [template.substitute(starts) for template in templates]
         self.atom_batch = self.batch(self.atoms, [HOLE] * len(self.atoms))
@@ -47,7 +53,9 @@ class Frame:
 
     def atoms_in(self, batch: Batch) -> list[int]:
         """The atoms whose inputs all occur in the batch."""
-        used = {self.problem.names[k] for k in batch.nodes["index"][batch.nodes["code"] == VARIABLE]}
+        used = {
+            self.problem.names[k] for k in batch.nodes["index"][batch.nodes["code"] == VARIABLE]
+        }
         return [place for place, atom in enumerate(self.atoms) if atom.variables <= used]
 
     def scale(self, template: Expression, rows: Rows) -> np.ndarray:
@@ -55,16 +63,23 @@ class Frame:
 
     def values(self, formulas: Sequence[Expression], rows: Rows) -> np.ndarray:
         columns = dict(zip(self.problem.names, rows.X.T, strict=True))
-        return np.array([evaluate(formula, columns) for formula in formulas]).reshape(-1, len(rows)).T
+        return (
+            np.array([evaluate(formula, columns) for formula in formulas]).reshape(-1, len(rows)).T
+        )
 
     def filled(self, template: Expression, filler: Expression) -> Expression:
         return fill(template, [filler] * count_holes(template))
 
-    def batch(self, formulas: Sequence[Expression], templates: Sequence[Expression] | None = None) -> Batch:
+    def batch(
+        self, formulas: Sequence[Expression], templates: Sequence[Expression] | None = None
+    ) -> Batch:
         """The formulas with their templates pinned. One that follows none is pinned whole."""
         if not self.is_free:
             chosen = templates or [self._template_of(formula) for formula in formulas]
-            pairs = [(t, f) if match(t, f) is not None else (f * HOLE, f * constant(value=1)) for t, f in zip(chosen, formulas, strict=True)]
+            pairs = [
+                (t, f) if match(t, f) is not None else (f * HOLE, f * constant(value=1))
+                for t, f in zip(chosen, formulas, strict=True)
+            ]
             formulas = [formula for _, formula in pairs]
         batch = Batch.of(formulas, self.problem.symbols)
         if not self.is_free:
@@ -76,7 +91,11 @@ class Frame:
 
     def _pins(self, template: Expression, formula: Expression) -> list[int]:
         if template.op != "hole":
-            inside = [pin for pair in zip(template.args, formula.args, strict=True) for pin in self._pins(*pair)]
+            inside = [
+                pin
+                for pair in zip(template.args, formula.args, strict=True)
+                for pin in self._pins(*pair)
+            ]
             return [*inside, FIXED]
         if self.by_units and self._has_units_inside(formula):
             return [FIXED] * (formula.size - 1) + [WHOLE]

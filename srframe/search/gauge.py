@@ -10,9 +10,15 @@ from srframe.core.exactness import is_overdetermined, rounding_loss
 from srframe.expr import Expression, constant, evaluate
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
+from srframe.kernels.nodes import DIV
 from srframe.score.description_length import description_length, free_values
 
 _REFIT = Effort(iterations=25, most_iterations=80, tolerance=1e-6)
+_SCREEN = Effort(iterations=2, most_iterations=6, tolerance=1e-3)
+_SCREENING_WORK = 300_000  # Nodes times rows.
+_FINALISTS = 6
+DIVISION_COST = 0.6  # Of equal forms, people prefer the one with fewer fractions.
+CONSTANT_COST = 0.1
 
 
 class Measured(NamedTuple):
@@ -36,15 +42,27 @@ class Gauge:
     def lengths(self, batch: Batch, losses: np.ndarray) -> np.ndarray:
         # An absolute error is to a Laplace likelihood what its square is to a Gaussian one.
         variances = np.maximum(losses, self.floor) ** (2 if self.problem.loss == "absolute" else 1)
+        divisions = batch.sum_nodes(batch.nodes["code"] == DIV)
         free, rows = free_values(batch), len(self.rows)
         # Among exact formulas the shortest is wanted, however many digits its constants have.
         is_exact = (losses <= self.floor) & is_overdetermined(rows, free)
-        return description_length(variances, batch.costs + is_exact * free / 2, free * ~is_exact, rows)
+        return description_length(
+            variances,
+            batch.costs + CONSTANT_COST * free + DIVISION_COST * divisions,
+            free * ~is_exact,
+            rows,
+        )
 
     def ranked(self, formulas: Sequence[Expression], count: int = 1) -> list[Measured]:
         """The shortest of the formulas that the run admits, refitted."""
         batch = self.problem.batch(list(dict.fromkeys(formulas)), self.rows)
-        fitted, losses = fit(batch, _REFIT, jobs=self.context.jobs)
+        jobs = self.context.jobs
+        if len(batch.nodes) * len(self.rows) > _SCREENING_WORK and len(batch) > count + _FINALISTS:
+            batch, losses = fit(batch, _SCREEN, jobs=jobs)
+            batch = batch.take(
+                np.argsort(self.lengths(batch, losses), kind="stable")[: count + _FINALISTS]
+            )
+        fitted, losses = fit(batch, _REFIT, jobs=jobs)
         lengths, found = self.lengths(fitted, losses), list[Measured]()
         for item in np.argsort(lengths, kind="stable"):
             if len(found) == count or lengths[item] == np.inf:

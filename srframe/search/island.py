@@ -64,9 +64,16 @@ class Island:
         if len(atoms) < len(self.frame.atoms):
             hints = Batch.join([hints, self.frame.atom_batch])
         children = grow(
-            self._as_in_group(parents, group).on(rows), mates, self.frame.atom_batch.take(atoms), hints,
-            context.allowed, habits.mix._replace(price=habits.mix.price * strictness),
-            kicks, self._draw_seed, rng, context.jobs,
+            self._as_in_group(parents, group).on(rows),
+            mates,
+            self.frame.atom_batch.take(atoms),
+            hints,
+            context.allowed,
+            habits.mix._replace(price=habits.mix.price * strictness),
+            kicks,
+            self._draw_seed,
+            rng,
+            context.jobs,
         )
         if self.frame.is_free and not kicks[0]:
             children = Batch.join([children, self._rewritten(parents)])
@@ -75,7 +82,12 @@ class Island:
 
     def state(self) -> dict[str, Any]:
         counts = [self.rounds, self.stale_rounds, self._draw_seed]
-        return {"counts": counts, "merit": np.array(self.merit), "used": self._used, "elites": self.elites.state()}
+        return {
+            "counts": counts,
+            "merit": np.array(self.merit),
+            "used": self._used,
+            "elites": self.elites.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.rounds, self.stale_rounds, self._draw_seed = state["counts"]
@@ -85,7 +97,9 @@ class Island:
     def _note_progress(self, cells: np.ndarray) -> None:
         """Only gains that outweigh their cost count, so a stack of corrections is no progress."""
         elites, strictness = self.elites, self.habits.strictness[0]
-        merit = float((elites.scores[cells] - strictness * _PROGRESS_PRICE * elites.costs[cells]).max())
+        merit = float(
+            (elites.scores[cells] - strictness * _PROGRESS_PRICE * elites.costs[cells]).max()
+        )
         self.stale_rounds += 1
         if merit > self.merit + strictness * _LEAST_PROGRESS:
             self.merit, self.stale_rounds = merit, 0
@@ -96,7 +110,11 @@ class Island:
         elites.visits *= 0.995
         prices = strictness * _log_uniform(_PRICES, rng.random(count))
         merits = elites.scores[cells] - prices[:, None] * elites.costs[cells]
-        visits, chosen, kicks = elites.visits[cells], [], np.searchsorted(np.cumsum(_KICK_ODDS), rng.random(count))
+        visits, chosen, kicks = (
+            elites.visits[cells],
+            [],
+            np.searchsorted(np.cumsum(_KICK_ODDS), rng.random(count)),
+        )
         for place, merit in enumerate(merits):
             best = int(np.argmax(merit - strictness * _VISIT_PRICE * visits))
             kicks[place] *= visits[best] > 0
@@ -134,7 +152,9 @@ class Island:
         algebra = self.context.algebra
         form = algebra.simplify(parents[0])
         options = rewrites(algebra, form)
-        return self.frame.batch([form, *(options[k]() for k in self.context.rng.permutation(len(options))[:1])])
+        return self.frame.batch(
+            [form, *(options[k]() for k in self.context.rng.permutation(len(options))[:1])]
+        )
 
 
 def _log_uniform(bounds: tuple[float, float], share: Any) -> Any:

@@ -25,6 +25,8 @@ def pruned(gauge: Gauge, current: Measured) -> Measured:
         if cut is current:
             return current
         current = gauge.better(cut, [gauge.simplified(cut.expression)], slack=1e-3)
+        if gauge.context.budget.is_overdrawn:
+            return current
 
 
 def _cuts(gauge: Gauge, formula: Expression) -> Iterator[Expression]:

@@ -29,7 +29,7 @@ def snapped(gauge: Gauge, current: Measured, *, coefficients: bool) -> Measured:
     refused: set[tuple[int, float]] = set()
     while True:
         snaps = [s for s in sorted(_snaps(gauge, current, coefficients)) if s[1:] not in refused]
-        if not snaps:
+        if not snaps or (refused and gauge.context.budget.is_overdrawn):
             return current
         # All at once is the usual case on exact data, and much quicker.
         for chosen in [snaps[::-1], snaps[:1]] if current.loss <= gauge.floor else [snaps[:1]]:

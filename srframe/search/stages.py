@@ -14,7 +14,9 @@ _CLIFF = 1e-9  # The one before must be above this, or the form is only a good a
 _MOST_COLUMNS = 100
 _MOST_DEGREE = 9
 _MOST_TERMS = 16
-_TRANSFORMS: list[tuple[Callable[[np.ndarray], np.ndarray], Callable[[Expression], Expression], int]] = [
+_TRANSFORMS: list[
+    tuple[Callable[[np.ndarray], np.ndarray], Callable[[Expression], Expression], int]
+] = [
     (np.positive, lambda ratio: ratio, _MOST_DEGREE),
     (np.square, lambda ratio: constant() * call("sqrt", ratio), 4),
 ]
@@ -24,7 +26,9 @@ def power_laws(atoms: Sequence[Expression], values: np.ndarray, y: np.ndarray) -
     """The fit of log|y| to the atoms' logarithms: with rounded exponents, and with free ones."""
     with np.errstate(all="ignore"):
         logs = np.log(np.abs(np.column_stack([values, y])))
-    usable = np.flatnonzero((np.isfinite(logs[:, :-1]).mean(axis=0) > 0.8) & (np.ptp(values, axis=0) > 0))
+    usable = np.flatnonzero(
+        (np.isfinite(logs[:, :-1]).mean(axis=0) > 0.8) & (np.ptp(values, axis=0) > 0)
+    )
     logs = logs[:, [*usable, -1]]
     logs = logs[np.isfinite(logs).all(axis=1)]
     if not len(usable) or len(logs) < len(usable) + 2:
@@ -42,19 +46,30 @@ def power_laws(atoms: Sequence[Expression], values: np.ndarray, y: np.ndarray) -
             if not step:
                 law = law * base ** constant(value=exponent)
             elif exponent := round(exponent * step) / step:
-                law = law * base if exponent == 1 else law / base if exponent == -1 else law * base ** number(exponent)
+                law = (
+                    law * base
+                    if exponent == 1
+                    else law / base
+                    if exponent == -1
+                    else law * base ** number(exponent)
+                )
         laws.append(law)
     return laws
 
 
-def rational_forms(atoms: Sequence[Expression], values: np.ndarray, y: np.ndarray) -> list[Expression]:
+def rational_forms(
+    atoms: Sequence[Expression], values: np.ndarray, y: np.ndarray
+) -> list[Expression]:
     """P/Q or its root, if y*Q = P or y*y*Q = P holds exactly for polynomials of low degree."""
     units = np.array([typical_size(column) for column in values.T])
     scaled, unit = values / units, typical_size(y)
     for transform, undo, degree in _TRANSFORMS:
         target, top_unit = transform(y / unit), float(transform(np.float64(unit)))  # type: ignore[arg-type]
         if found := _null_ratio(scaled, target, degree):
-            top, bottom = (_polynomial(atoms, units, *side) for side in zip(found, (top_unit, 1.0), strict=True))
+            top, bottom = (
+                _polynomial(atoms, units, *side)
+                for side in zip(found, (top_unit, 1.0), strict=True)
+            )
             return [undo(top / bottom)]
     return []
 
@@ -62,7 +77,9 @@ def rational_forms(atoms: Sequence[Expression], values: np.ndarray, y: np.ndarra
 Powers = tuple[int, ...]
 
 
-def _null_ratio(values: np.ndarray, target: np.ndarray, most: int) -> tuple[dict[Powers, float], dict[Powers, float]] | None:
+def _null_ratio(
+    values: np.ndarray, target: np.ndarray, most: int
+) -> tuple[dict[Powers, float], dict[Powers, float]] | None:
     for monomials in _bases(values.shape[1], most, min(_MOST_COLUMNS, 2 * len(target) // 3)):
         terms = np.prod(values[:, None, :] ** np.array(monomials), axis=2)
         # Simple columns come first, so the first dependent one gives the lowest form.
@@ -78,7 +95,10 @@ def _null_ratio(values: np.ndarray, target: np.ndarray, most: int) -> tuple[dict
             continue
         null = np.append(np.linalg.solve(triangle[:last, :last], -triangle[:last, last]), 1.0)
         used = np.flatnonzero(np.abs(null) > 1e-7 * np.abs(null).max())
-        top, bottom = ({monomials[k // 2]: null[k] / norms[k] for k in used if k % 2 == side} for side in (0, 1))
+        top, bottom = (
+            {monomials[k // 2]: null[k] / norms[k] for k in used if k % 2 == side}
+            for side in (0, 1)
+        )
         if top and bottom and len(used) <= _MOST_TERMS:
             return top, bottom
     return None
@@ -88,7 +108,10 @@ def _bases(count: int, most: int, room: int) -> Iterator[list[Powers]]:
     """Monomials, lowest first: up to a total degree, then with a cap on each input's power."""
     by_degree: list[Powers] = []
     for degree in range(most + 1):
-        layer = [tuple(map(picks.count, range(count))) for picks in combinations_with_replacement(range(count), degree)]
+        layer = [
+            tuple(map(picks.count, range(count)))
+            for picks in combinations_with_replacement(range(count), degree)
+        ]
         if 2 * (len(by_degree) + len(layer)) > room:
             break
         by_degree += layer
@@ -99,9 +122,15 @@ def _bases(count: int, most: int, room: int) -> Iterator[list[Powers]]:
             yield sorted(product(range(cap + 1), repeat=count), key=sum)
 
 
-def _polynomial(atoms: Sequence[Expression], units: np.ndarray, terms: dict[Powers, float], scale: float) -> Expression:
+def _polynomial(
+    atoms: Sequence[Expression], units: np.ndarray, terms: dict[Powers, float], scale: float
+) -> Expression:
     def term(powers: Powers, coefficient: float) -> Expression:
         factors = [atom for atom, power in zip(atoms, powers, strict=True) for _ in range(power)]
-        return reduce(Expression.__mul__, factors, constant(value=scale * coefficient / np.prod(units ** np.array(powers))))
+        return reduce(
+            Expression.__mul__,
+            factors,
+            constant(value=scale * coefficient / np.prod(units ** np.array(powers))),
+        )
 
     return reduce(Expression.__add__, (term(*entry) for entry in terms.items()))

@@ -2,7 +2,7 @@
 
 from srframe.expr import Expression
 from srframe.expr.rewrites import rewrites
-from srframe.search.gauge import Gauge, Measured
+from srframe.search.gauge import CONSTANT_COST, DIVISION_COST, Gauge, Measured
 from srframe.search.pruning import pruned
 from srframe.search.snapping import snapped
 
@@ -15,6 +15,7 @@ def tidy(gauge: Gauge, current: Measured) -> Expression:
     """Simplify, prune, snap and rewrite for as long as the description gets shorter."""
     budget = gauge.context.budget
     current = gauge.better(current, [gauge.simplified(current.expression)], slack=2.0)
+    current = gauge.better(current, [gauge.simplified(current.expression.transform(_unsigned))])
     for _ in range(_ROUNDS):
         before = current
         current = pruned(gauge, snapped(gauge, current, coefficients=False))
@@ -23,6 +24,13 @@ def tidy(gauge: Gauge, current: Measured) -> Expression:
         if current is before or budget.is_overdrawn:
             break
     return snapped(gauge, current, coefficients=True).expression
+
+
+def _unsigned(node: Expression) -> Expression:
+    """u in place of abs(u) or sqrt(u**2): such parts can cancel in pairs."""
+    if node.op == "sqrt" and node.args[0].op == "pow" and node.args[0].args[1].value == 2:
+        return node.args[0].args[0]
+    return node.args[0] if node.op == "abs" else node
 
 
 def _short_forms(gauge: Gauge, formula: Expression) -> list[Expression]:
@@ -42,4 +50,5 @@ def _short_forms(gauge: Gauge, formula: Expression) -> list[Expression]:
 
 
 def _weight(formula: Expression) -> float:
-    return formula.cost + len(formula.constants) / 2
+    divisions = sum(node.op == "div" for node in formula.walk())
+    return formula.cost + CONSTANT_COST * len(formula.constants) + DIVISION_COST * divisions

@@ -19,11 +19,15 @@ class ClusterIslands:
         try:
             from distributed import Client
         except ImportError as error:
-            raise InputError('--scheduler needs Dask. Install srframe with its "cluster" extra.') from error
+            raise InputError(
+                '--scheduler needs Dask. Install srframe with its "cluster" extra.'
+            ) from error
         try:
             self._client: Any = Client(context.options.scheduler, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise SrframeError(f"Cannot reach the scheduler {context.options.scheduler}: {error}") from error
+            raise SrframeError(
+                f"Cannot reach the scheduler {context.options.scheduler}: {error}"
+            ) from error
         self.context, self.islands = context, islands
         sample = context.problem.rows.covering(context.engine_settings.search_rows, context.rng)
         self._problem = context.problem.take(sample)
@@ -31,18 +35,33 @@ class ClusterIslands:
     def epoch(self, number: int, known: Sequence[Expression]) -> list[Expression]:
         """Run every island once, half of them from the known formulas. Returns their fronts."""
         context, budget = self.context, self.context.budget
-        share = int(min(_FIRST_EPOCH * 2**number, _LONGEST_EPOCH, 0.9 * budget.candidates_left // self.islands))
+        share = int(
+            min(
+                _FIRST_EPOCH * 2**number,
+                _LONGEST_EPOCH,
+                0.9 * budget.candidates_left // self.islands,
+            )
+        )
         if share < 1:
             return []
         threads = max(sum(self._client.nthreads().values()), 1)
         seconds = budget.seconds_left / -(-self.islands // threads)
         shared = {
-            "max_candidates": share, "time_limit": max(seconds, 1e-3) if seconds < float("inf") else None, "jobs": 1,
-            "scheduler": None, "llm": "none", "knowledge": None, "guesses": (),
+            "max_candidates": share,
+            "time_limit": max(seconds, 1e-3) if seconds < float("inf") else None,
+            "jobs": 1,
+            "scheduler": None,
+            "llm": "none",
+            "knowledge": None,
+            "guesses": (),
         }
         futures = [
             self._client.submit(
-                _search, self._problem, context.options.model_copy(update={**shared, "seed": int(seed)}), list(known) if island % 2 else [], pure=False
+                _search,
+                self._problem,
+                context.options.model_copy(update={**shared, "seed": int(seed)}),
+                list(known) if island % 2 else [],
+                pure=False,
             )
             for island, seed in enumerate(context.rng.integers(2**31, size=self.islands))
         ]
@@ -57,9 +76,17 @@ class ClusterIslands:
         self._client.close()
 
 
-def _search(problem: Problem, options: RunOptions, known: list[Expression]) -> tuple[list[Expression], int, int]:
-    engine = Engine(assemble(replace(problem), options))  # The copy registers custom operators here.
+def _search(
+    problem: Problem, options: RunOptions, known: list[Expression]
+) -> tuple[list[Expression], int, int]:
+    engine = Engine(
+        assemble(replace(problem), options)
+    )  # The copy registers custom operators here.
     engine.context.parts["proposer"].welcome(known)
     with engine.running():
         engine.search()
-    return [entry.expression for entry in engine.front.entries], engine.budget.candidates, engine.budget.unique
+    return (
+        [entry.expression for entry in engine.front.entries],
+        engine.budget.candidates,
+        engine.budget.unique,
+    )

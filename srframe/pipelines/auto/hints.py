@@ -20,7 +20,7 @@ class Hints:
         self.formulas: list[Expression] = []
         self.terms = context.problem.batch([])
         self._model: Any = None
-        self._has_retrieved = not context.options.knowledge
+        self._has_retrieved = not (context.options.knowledge or context.options.learn)
         if context.llm != "none":
             from srframe.llm import FormulaSource
 
@@ -36,7 +36,9 @@ class Hints:
             offered += [constant() * term for term in retrieved_terms(self.context)]
         if not offered:
             return []
-        fitted, losses = fit(self.context.problem.batch(offered, self.context.rows), Effort(starts=12))
+        fitted, losses = fit(
+            self.context.problem.batch(offered, self.context.rows), Effort(starts=12)
+        )
         valid = list(fitted.take(np.isfinite(losses)))
         self.add(valid)
         return valid
@@ -48,7 +50,11 @@ class Hints:
 
     def state(self) -> dict[str, Any]:
         calls = self._model.calls_left if self._model else 0
-        return {"formulas": list(map(to_data, self.formulas)), "retrieved": self._has_retrieved, "calls": calls}
+        return {
+            "formulas": list(map(to_data, self.formulas)),
+            "retrieved": self._has_retrieved,
+            "calls": calls,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.add(list(map(from_data, state["formulas"])))

@@ -44,7 +44,14 @@ def sampled(weighted: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def explorer_plan(
-    source: Rows, weighted: Rows, serial: int, rows: int, most_cost: float, is_rough: bool, by_units: bool, rng: np.random.Generator
+    source: Rows,
+    weighted: Rows,
+    serial: int,
+    rows: int,
+    most_cost: float,
+    is_rough: bool,
+    by_units: bool,
+    rng: np.random.Generator,
 ) -> Plan:
     """Explorers take turns at absolute, logarithmic and relative errors, and at limits on cost.
 
@@ -54,16 +61,34 @@ def explorer_plan(
     by_units = by_units and serial % 3 < 2
     if is_rough and rng.random() < 0.5:
         index = sampled(weighted, 3 * rows, rng)
-        return Plan(index, weighted.weights[index], strictness=(0.08, 0.4), most_cost=1.6 * most_cost, by_units=by_units)
+        return Plan(
+            index,
+            weighted.weights[index],
+            strictness=(0.08, 0.4),
+            most_cost=1.6 * most_cost,
+            by_units=by_units,
+        )
     index = sampled(weighted, rows, rng)
     weights, typical = source.weights[index], typical_size(source.y)
     if serial % 4 == 2:
         weights = weights * relative_weights(source.y[index], 1.0)
     softness = (0.0, 1.0, 0.0, 0.03)[serial % 4] * typical
-    return Plan(index, weights, softness, serial % 4 > 0, most_cost=most_cost * _MOST_COSTS[serial % 5], by_units=by_units)
+    return Plan(
+        index,
+        weights,
+        softness,
+        serial % 4 > 0,
+        most_cost=most_cost * _MOST_COSTS[serial % 5],
+        by_units=by_units,
+    )
 
 
 def keeper_plan(weighted: Rows, rows: int, by_units: bool, rng: np.random.Generator) -> Plan:
     """The keeper fits many rows by the problem's own loss, at every price of cost."""
     index = sampled(weighted, rows, rng)
-    return Plan(index, weighted.weights[index], strictness=(4 / len(index), 0.5) if len(index) > 16 else (0.25, 0.5), by_units=by_units)
+    return Plan(
+        index,
+        weighted.weights[index],
+        strictness=(4 / len(index), 0.5) if len(index) > 16 else (0.25, 0.5),
+        by_units=by_units,
+    )

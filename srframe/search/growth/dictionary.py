@@ -27,6 +27,7 @@ from srframe.search.growth.patterns import (
     PAIR,
     PLAIN,
     TUNED,
+    VARY,
     E,
     K,
     M,
@@ -47,7 +48,10 @@ MAX_TERM_SIZE = 28
 # Rows of `Dictionary.facts`.
 SIZE, COST, SCALE, PRINT = range(4)
 LOG, SIN, COS = map(code_of, ("log", "sin", "cos"))
-_WANTS_UNIT_SIZE = np.array([False] * FIRST_OPERATOR + [e.units is UnitRule.PURE and e.name not in ("log", "pow") for e in BUILT_IN])
+_WANTS_UNIT_SIZE = np.array(
+    [False] * FIRST_OPERATOR
+    + [e.units is UnitRule.PURE and e.name not in ("log", "pow") for e in BUILT_IN]
+)
 
 
 class Dictionary(NamedTuple):
@@ -68,8 +72,10 @@ class Atoms(NamedTuple):
 def new_dictionary() -> Dictionary:
     terms = TUNED_END * BLOCK
     return Dictionary(
-        np.zeros((terms, MAX_TERM_SIZE), NODE), np.zeros((4, terms)),
-        aligned(TUNED_END, SLOTS, BLOCK, BLOCK), aligned(SLOTS, BLOCK),
+        np.zeros((terms, MAX_TERM_SIZE), NODE),
+        np.zeros((4, terms)),
+        aligned(TUNED_END, SLOTS, BLOCK, BLOCK),
+        aligned(SLOTS, BLOCK),
     )
 
 
@@ -80,7 +86,13 @@ def term(dictionary: Dictionary, place: int) -> np.ndarray:
 
 @inner
 def fill_shared(
-    dictionary: Dictionary, atoms: Atoms, patterns: Patterns, brood: Brood, machine: Machine, columns: np.ndarray, blocks: int
+    dictionary: Dictionary,
+    atoms: Atoms,
+    patterns: Patterns,
+    brood: Brood,
+    machine: Machine,
+    columns: np.ndarray,
+    blocks: int,
 ) -> None:
     """Draw the terms that do not depend on a parent."""
     random, numbers, trees = brood.random, brood.numbers, brood.trees[SCRATCH:]
@@ -91,7 +103,9 @@ def fill_shared(
     for basic in range(patterns.starts[BASIC], patterns.starts[BASIC + 1]):
         for atom in range(atoms.count):
             base = atoms.nodes[atoms.offsets[atom] : atoms.offsets[atom + 1]]
-            nodes = build(trees[0], patterns.nodes[basic, : patterns.sizes[basic]], base, base, numbers)
+            nodes = build(
+                trees[0], patterns.nodes[basic, : patterns.sizes[basic]], base, base, numbers
+            )
             if place < BASIC_END * BLOCK:
                 place = _add(dictionary, place, nodes, patterns, machine, columns, blocks)
     hints = len(atoms.offsets) - 1 - atoms.count
@@ -100,22 +114,50 @@ def fill_shared(
         place = _add(dictionary, place, nodes, patterns, machine, columns, blocks)
     for family, end in ((PLAIN, PLAIN_END * BLOCK), (TUNED, TUNED_END * BLOCK)):
         place = max(place, PLAIN_END * BLOCK if family == TUNED else 0)
-        for _ in range(min(end - place + end // 4, 60 * atoms.count**2 if family == PLAIN else 130 * atoms.count) if atoms.count else 0):
+        for _ in range(
+            min(
+                end - place + end // 4,
+                60 * atoms.count**2 if family == PLAIN else 130 * atoms.count,
+            )
+            if atoms.count
+            else 0
+        ):
             atom = int(draw(random) * atoms.count)
             argument = atoms.nodes[atoms.offsets[atom] : atoms.offsets[atom + 1]]
             for depth in range(3):
-                if draw(random) > ((0.8, 0.3, 0.3) if family == PLAIN else (0.45, 0.15, 0.3))[depth]:
+                if (
+                    draw(random)
+                    > ((0.8, 0.3, 0.3) if family == PLAIN else (0.45, 0.15, 0.3))[depth]
+                ):
                     break
                 atom = int(draw(random) * atoms.count)
                 other = atoms.nodes[atoms.offsets[atom] : atoms.offsets[atom + 1]]
-                argument = _pair(trees[1 + depth % 2], argument, other, dictionary.vector, patterns, brood, machine, columns)
+                argument = _pair(
+                    trees[1 + depth % 2],
+                    argument,
+                    other,
+                    dictionary.vector,
+                    patterns,
+                    brood,
+                    machine,
+                    columns,
+                )
             if place < end and len(argument):
-                place = _add_shaped(dictionary, place, family, argument, patterns, brood, machine, columns, blocks)
+                place = _add_shaped(
+                    dictionary, place, family, argument, patterns, brood, machine, columns, blocks
+                )
 
 
 @inner
 def fill_own(
-    dictionary: Dictionary, tree: np.ndarray, donor: np.ndarray, patterns: Patterns, brood: Brood, machine: Machine, columns: np.ndarray, blocks: int
+    dictionary: Dictionary,
+    tree: np.ndarray,
+    donor: np.ndarray,
+    patterns: Patterns,
+    brood: Brood,
+    machine: Machine,
+    columns: np.ndarray,
+    blocks: int,
 ) -> None:
     """Draw terms from the subtrees of the parent and of a donor."""
     random, place = brood.random, 0
@@ -125,13 +167,19 @@ def fill_own(
         source = donor if attempt >= len(tree) and draw(random) < 0.3 else tree
         root = attempt if attempt < len(tree) else int(draw(random) * len(source))
         part = source[first_node(source, root, brood.arity) : root + 1]
-        if place == OWN_END * BLOCK or source[root].pinned == FIXED or not 1 < len(part) < MAX_TERM_SIZE - 8:
+        if (
+            place == OWN_END * BLOCK
+            or source[root].pinned == FIXED
+            or not 1 < len(part) < MAX_TERM_SIZE - 8
+        ):
             continue
         if attempt < len(tree):
             place = _add(dictionary, place, part, patterns, machine, columns, blocks)
         else:
             family = (BASIC, BASIC, PLAIN, TUNED, TUNED)[int(5 * draw(random))]
-            place = _add_shaped(dictionary, place, family, part, patterns, brood, machine, columns, blocks)
+            place = _add_shaped(
+                dictionary, place, family, part, patterns, brood, machine, columns, blocks
+            )
 
 
 @inner
@@ -162,7 +210,11 @@ def tune(numbers: np.ndarray, pattern: np.ndarray, values: np.ndarray, random: n
     if draw(random) < 0.3:
         # A pole or root just outside the data, on either side.
         gap = span * math.exp(4 * draw(random) - 3.5)
-        numbers[S] = -(high + gap) ** power if draw(random) < 0.6 else -math.copysign(abs(low - gap) ** power, low - gap)
+        numbers[S] = (
+            -((high + gap) ** power)
+            if draw(random) < 0.6
+            else -math.copysign(abs(low - gap) ** power, low - gap)
+        )
     numbers[M] = values[int(draw(random) * BLOCK)]
     numbers[P] = math.pi * (draw(random) - 0.5)
     numbers[E] = 1 + (2.5 if draw(random) < 0.5 else 0.8) * (2 * draw(random) - 1.2)
@@ -170,7 +222,14 @@ def tune(numbers: np.ndarray, pattern: np.ndarray, values: np.ndarray, random: n
 
 @viewing
 def _pair(
-    out: np.ndarray, first: np.ndarray, second: np.ndarray, vector: np.ndarray, patterns: Patterns, brood: Brood, machine: Machine, columns: np.ndarray
+    out: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    vector: np.ndarray,
+    patterns: Patterns,
+    brood: Brood,
+    machine: Machine,
+    columns: np.ndarray,
 ) -> np.ndarray:
     pattern = pick(patterns, np.int64(PAIR), brood.random)
     if not len(first):
@@ -185,7 +244,15 @@ def _pair(
 
 @inner
 def _add_shaped(
-    dictionary: Dictionary, place: int, family: int, argument: np.ndarray, patterns: Patterns, brood: Brood, machine: Machine, columns: np.ndarray, blocks: int
+    dictionary: Dictionary,
+    place: int,
+    family: int,
+    argument: np.ndarray,
+    patterns: Patterns,
+    brood: Brood,
+    machine: Machine,
+    columns: np.ndarray,
+    blocks: int,
 ) -> int:
     random, trees = brood.random, brood.trees[SCRATCH:]
     pattern = pick(patterns, family, random)
@@ -193,14 +260,26 @@ def _add_shaped(
         evaluate_into(dictionary.vector, machine, argument, columns, np.int64(1))
         tune(brood.numbers, pattern, dictionary.vector[0], random)
     nodes = build(trees[0], pattern, argument, argument, brood.numbers)
+    if family == TUNED and draw(random) < 0.15:
+        nodes = build(
+            trees[4], pick(patterns, np.int64(VARY), random), nodes, argument, brood.numbers
+        )
     if len(nodes) and nodes[-1].code != LOG and draw(random) < 0.1:
-        nodes = build(trees[3], pick(patterns, np.int64(LOGARITHM), random), nodes, nodes, brood.numbers)
+        nodes = build(
+            trees[3], pick(patterns, np.int64(LOGARITHM), random), nodes, nodes, brood.numbers
+        )
     return _add(dictionary, place, nodes, patterns, machine, columns, blocks)
 
 
 @inner
 def _add(
-    dictionary: Dictionary, place: int, nodes: np.ndarray, patterns: Patterns, machine: Machine, columns: np.ndarray, blocks: int
+    dictionary: Dictionary,
+    place: int,
+    nodes: np.ndarray,
+    patterns: Patterns,
+    machine: Machine,
+    columns: np.ndarray,
+    blocks: int,
 ) -> int:
     """Store a term unless it is undefined, senseless or a repeat. Returns the next place."""
     if not 0 < len(nodes) <= MAX_TERM_SIZE:
@@ -210,7 +289,10 @@ def _add(
     scale = mean_size(vector, blocks)
     if not (1e-200 < scale < 1e200 and is_sensible(nodes, machine)):
         return place
-    fingerprint = abs(vector[0, 0] + 0.618 * vector[0, 1] + 0.377 * vector[0, 2] + 0.2 * vector[0, 17]) / scale
+    fingerprint = (
+        abs(vector[0, 0] + 0.618 * vector[0, 1] + 0.377 * vector[0, 2] + 0.2 * vector[0, 17])
+        / scale
+    )
     repeats = 0
     for other in range(max(place, BASIC_END * BLOCK) if place < PLAIN_END * BLOCK else 0):
         repeats += abs(facts[PRINT, other] - fingerprint) < 1e-13 * fingerprint
@@ -236,6 +318,10 @@ def is_sensible(nodes: np.ndarray, machine: Machine) -> bool:
             left = machine.plan[LEFT, i]
             if not 1e-3 < mean_size(values[left:], 1) / mean_size(values[i - 1 :], 1) < 1e3:
                 return False
-        elif code < len(_WANTS_UNIT_SIZE) and _WANTS_UNIT_SIZE[code] and not 0.02 < mean_size(values[i - 1 :], 1) < 80:
+        elif (
+            code < len(_WANTS_UNIT_SIZE)
+            and _WANTS_UNIT_SIZE[code]
+            and not 0.02 < mean_size(values[i - 1 :], 1) < 80
+        ):
             return False
     return True

@@ -39,7 +39,14 @@ _MAX_DIRECTIONS = 28
 
 @inner
 def insert(
-    parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, dictionary: Dictionary, patterns: Patterns, blocks: int, wanted: int
+    parent: Parent,
+    tree: np.ndarray,
+    brood: Brood,
+    hits: Hits,
+    dictionary: Dictionary,
+    patterns: Patterns,
+    blocks: int,
+    wanted: int,
 ) -> None:
     """Emit the insertions that would lower the error most, with all constants free to move."""
     basis, random, trees = parent.basis, brood.random, brood.trees[SCRATCH:]
@@ -50,12 +57,18 @@ def insert(
     directions = 0
     for i in range(len(tree) - 1, -1, -1):
         for kind in (SHIFT, SCALE):
-            if _is_new_direction(parent, tree, i, kind) and directions < _MAX_DIRECTIONS and draw(random) * len(tree) < 32:
+            if (
+                _is_new_direction(parent, tree, i, kind)
+                and directions < _MAX_DIRECTIONS
+                and draw(random) * len(tree) < 32
+            ):
                 copy(hits.vectors[directions], parent.adjoints[i], blocks)
                 if kind == SCALE:
                     multiply(hits.vectors[directions], parent.adjoints[i], parent.values[i], blocks)
                 directions = add_direction(hits, directions, i, kind, blocks)
-    count = find_hits(hits, directions, dictionary, np.int64(TUNED_END), basis, members, blocks, np.int64(6))
+    count = find_hits(
+        hits, directions, dictionary, np.int64(TUNED_END), basis, members, blocks, np.int64(6)
+    )
     last_gain = 0.0
     while wanted > 0:
         row = take_best(hits, count)
@@ -81,7 +94,9 @@ def insert(
             brood.numbers[E] = (-2.0, -0.5, 0.5, 2.0)[int(4 * draw(random))]
             brood.numbers[K] = brood.numbers[C] / brood.numbers[E]
             host = moved(parent, brood, tree, solved, share)
-            part = build(trees[1], pick(patterns, family, random), host[start : node + 1], u, brood.numbers)
+            part = build(
+                trees[1], pick(patterns, family, random), host[start : node + 1], u, brood.numbers
+            )
             emit(brood, patterns, host, start, node + 1, part)
             wanted -= 1
 

@@ -61,8 +61,13 @@ def append(out: np.ndarray, size: int, part: np.ndarray) -> int:
 
 @viewing
 def normalise(
-    nodes: np.ndarray, out: np.ndarray, spare: np.ndarray, operands: np.ndarray, arity: np.ndarray,
-    costs: np.ndarray, random: np.ndarray,
+    nodes: np.ndarray,
+    out: np.ndarray,
+    spare: np.ndarray,
+    operands: np.ndarray,
+    arity: np.ndarray,
+    costs: np.ndarray,
+    random: np.ndarray,
 ) -> np.ndarray:
     """Write the short form into `out`. Given a generator, operands come in a random order."""
     size = 0
@@ -75,7 +80,11 @@ def normalise(
         if code <= NEG or code == SQRT:
             if code == POW and not is_scalar(out, size - 2):
                 continue
-            if place + 1 < len(nodes) and _same_chain(code, nodes[place + 1].code) and not nodes[place + 1].pinned:
+            if (
+                place + 1 < len(nodes)
+                and _same_chain(code, nodes[place + 1].code)
+                and not nodes[place + 1].pinned
+            ):
                 continue
             first = first_node(out, size - 1, arity)
             chain = out[first:size]
@@ -89,7 +98,9 @@ def normalise(
 
 
 @inner
-def _flatten(chain: np.ndarray, operands: np.ndarray, arity: np.ndarray, is_sum: bool, random: np.ndarray) -> int:
+def _flatten(
+    chain: np.ndarray, operands: np.ndarray, arity: np.ndarray, is_sum: bool, random: np.ndarray
+) -> int:
     """List the operands of a sum with their signs, or of a product with their exponents."""
     operands[0, _START], operands[0, _END] = 0, len(chain)
     operands[0, _POWER], operands[0, _IS_FREE] = 1.0, False
@@ -98,18 +109,33 @@ def _flatten(chain: np.ndarray, operands: np.ndarray, arity: np.ndarray, is_sum:
         operand = operands[place]
         root = int(operand[_END]) - 1
         code = NUMBER if chain[root].pinned else chain[root].code
-        if (code in (ADD, SUB)) if is_sum else (code in (MUL, DIV) and abs(operand[_POWER]) == 1 and not operand[_IS_FREE]):
+        if (
+            (code in (ADD, SUB))
+            if is_sum
+            else (code in (MUL, DIV) and abs(operand[_POWER]) == 1 and not operand[_IS_FREE])
+        ):
             other = operands[count]
             other[_START], other[_END] = first_node(chain, root - 1, arity), root
             other[_POWER] = -operand[_POWER] if code in (SUB, DIV) else operand[_POWER]
             other[_IS_FREE] = False
             operand[_END] = other[_START]
             count += 1
-        elif is_sum and code == MUL and is_scalar(chain, root - 1) and chain[root - 1].code == NUMBER and chain[root - 1].value == -1:
+        elif (
+            is_sum
+            and code == MUL
+            and is_scalar(chain, root - 1)
+            and chain[root - 1].code == NUMBER
+            and chain[root - 1].value == -1
+        ):
             operand[_END], operand[_POWER] = root - 1, -operand[_POWER]
         elif is_sum and code == NEG:
             operand[_END], operand[_POWER] = root, -operand[_POWER]
-        elif not is_sum and code == POW and is_scalar(chain, root - 1) and (operand[_POWER] % 1 == 0 or chain[root - 1].value % 2 != 0):
+        elif (
+            not is_sum
+            and code == POW
+            and is_scalar(chain, root - 1)
+            and (operand[_POWER] % 1 == 0 or chain[root - 1].value % 2 != 0)
+        ):
             operand[_END], operand[_POWER] = root - 1, operand[_POWER] * chain[root - 1].value
             operand[_IS_FREE] = operand[_IS_FREE] or chain[root - 1].code == CONSTANT
         elif not is_sum and code == SQRT:
@@ -125,13 +151,20 @@ def _flatten(chain: np.ndarray, operands: np.ndarray, arity: np.ndarray, is_sum:
 def _regroup(chain: np.ndarray, operands: np.ndarray, random: np.ndarray) -> None:
     """Shuffle, but start with an operand and those in the same inputs: they become a subtree."""
     leader = operands[int(draw(random) * len(operands))]
-    outside = ~inputs_of(chain[int(leader[_START]) : int(leader[_END])]) if draw(random) < 0.7 else 0
+    outside = (
+        ~inputs_of(chain[int(leader[_START]) : int(leader[_END])]) if draw(random) < 0.7 else 0
+    )
     for place in range(len(operands)):
         operand = operands[place]
-        operand[_ORDER] = draw(random) + (inputs_of(chain[int(operand[_START]) : int(operand[_END])]) & outside != 0)
+        operand[_ORDER] = draw(random) + (
+            inputs_of(chain[int(operand[_START]) : int(operand[_END])]) & outside != 0
+        )
         for k in range(place, 0, -1):
             for column in range(_ORDER + 1 if operands[k, _ORDER] < operands[k - 1, _ORDER] else 0):
-                operands[k, column], operands[k - 1, column] = operands[k - 1, column], operands[k, column]
+                operands[k, column], operands[k - 1, column] = (
+                    operands[k - 1, column],
+                    operands[k, column],
+                )
 
 
 @inlined
@@ -143,7 +176,14 @@ def inputs_of(nodes: np.ndarray) -> int:
 
 
 @inner
-def _write_sum(chain: np.ndarray, out: np.ndarray, operands: np.ndarray, arity: np.ndarray, costs: np.ndarray, random: np.ndarray) -> int:
+def _write_sum(
+    chain: np.ndarray,
+    out: np.ndarray,
+    operands: np.ndarray,
+    arity: np.ndarray,
+    costs: np.ndarray,
+    random: np.ndarray,
+) -> int:
     count = _flatten(chain, operands, arity, np.bool_(True), random)
     size, offset, kind = 0, 0.0, NUMBER
     for operand in operands[:count]:
@@ -168,7 +208,14 @@ def _write_sum(chain: np.ndarray, out: np.ndarray, operands: np.ndarray, arity: 
 
 
 @inner
-def _write_product(chain: np.ndarray, out: np.ndarray, operands: np.ndarray, arity: np.ndarray, costs: np.ndarray, random: np.ndarray) -> int:
+def _write_product(
+    chain: np.ndarray,
+    out: np.ndarray,
+    operands: np.ndarray,
+    arity: np.ndarray,
+    costs: np.ndarray,
+    random: np.ndarray,
+) -> int:
     count = _flatten(chain, operands, arity, np.bool_(False), random)
     factor, kind = 1.0, NUMBER
     for place in range(count):
@@ -179,7 +226,11 @@ def _write_product(chain: np.ndarray, out: np.ndarray, operands: np.ndarray, ari
             kind = CONSTANT if operand[_IS_FREE] else max(kind, base[0].code)
             operand[_POWER] = 0
         for other in operands[:place]:
-            if costs[POW] > 0 and other[_POWER] and _same(base, chain[int(other[_START]) : int(other[_END])]):
+            if (
+                costs[POW] > 0
+                and other[_POWER]
+                and _same(base, chain[int(other[_START]) : int(other[_END])])
+            ):
                 other[_POWER] += operand[_POWER]
                 other[_IS_FREE] = other[_IS_FREE] or operand[_IS_FREE]
                 operand[_POWER] = 0
@@ -202,18 +253,26 @@ def _write_product(chain: np.ndarray, out: np.ndarray, operands: np.ndarray, ari
             elif power != 1 or operand[_IS_FREE]:
                 if costs[POW] < 0:
                     return 0
-                size = put(out, put(out, size, CONSTANT if operand[_IS_FREE] else NUMBER, power), POW, 0.0)
+                size = put(
+                    out, put(out, size, CONSTANT if operand[_IS_FREE] else NUMBER, power), POW, 0.0
+                )
             size = put(out, size, DIV if is_divisor and is_mixed else MUL, 0.0) if members else size
             members += 1
         size = put(out, size, DIV, 0.0) if is_below and members else size
     if not size:
         return put(out, size, kind, factor)
-    return put(out, put(out, size, kind, factor), MUL, 0.0) if factor != 1 or kind == CONSTANT else size
+    return (
+        put(out, put(out, size, kind, factor), MUL, 0.0)
+        if factor != 1 or kind == CONSTANT
+        else size
+    )
 
 
 @inlined
 def _same_chain(code: int, other: int) -> bool:
-    return (code in (ADD, SUB) and other in (ADD, SUB)) or (code in (MUL, DIV) and other in (MUL, DIV))
+    return (code in (ADD, SUB) and other in (ADD, SUB)) or (
+        code in (MUL, DIV) and other in (MUL, DIV)
+    )
 
 
 @inlined

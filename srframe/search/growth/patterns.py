@@ -20,7 +20,7 @@ from srframe.search.growth.views import viewing
 
 PLACEHOLDERS = ("v", "u", "c", "k", "m", "s", "p", "e")
 V, U, C, K, M, S, P, E = range(len(PLACEHOLDERS))
-PAIR, BASIC, PLAIN, TUNED, WRAP, SHIFT, SCALE, RAISE, TIMES, LOGARITHM, RATIO, OUTER = range(12)
+PAIR, BASIC, PLAIN, TUNED, WRAP, SHIFT, SCALE, RAISE, VARY, LOGARITHM, OUTER = range(11)
 
 # Each family's patterns, with how often each is drawn.
 _FAMILIES: dict[int, dict[str, float]] = {
@@ -37,6 +37,7 @@ _FAMILIES: dict[int, dict[str, float]] = {
         "exp(s/u)": 1, "exp(k*(u - m)**2)": 1.5, "exp(k*u**2)": 0.7, "1/(u**2 + s)": 1.5,
         "1/((u - m)**2 + s)": 0.5, "1/(1 + exp(k*(u - m)))": 1, "u - m": 0.5, "(u - m)**2": 0.7,
         "abs(u - m)": 0.3, "atan(k*u)": 0.2, "erf(k*u)": 0.1, "asin(k*u)": 0.2, "exp(k*u) - 1": 0.5,
+        "gamma(k*u)": 0.2,
     },
     WRAP: {
         "u**e": 3, "sin(k*u)": 2, "sin(k*u + p)": 3, "cos(k*u)": 1, "tanh(k*u)": 2, "exp(k*u)": 3,
@@ -49,9 +50,8 @@ _FAMILIES: dict[int, dict[str, float]] = {
     SHIFT: {"v + u*c": 1},
     SCALE: {"v*(1 + u*c)": 3, "v/(1 - u*c)": 3, "v*exp(u*c)": 2, "v*(1 + u*k)**e": 1},
     RAISE: {"v*u**c": 1},
-    TIMES: {"v*u": 1},
+    VARY: {"v/u": 3, "v*u": 3, "v**2": 1, "v**e": 2, "(v/u)**2": 0.5},
     LOGARITHM: {"log(u)": 1},
-    RATIO: {"v/(1 + u)": 1},
     OUTER: {
         "u": 5, "exp(u)": 4, "1/u": 2.5, "sqrt(u)": 1.5, "1/sqrt(u)": 0.7, "u**2": 0.5, "log(u)": 0.7,
         "asin(u)": 0.3, "sin(u)": 0.3, "acos(u)": 0.1,
@@ -127,7 +127,9 @@ def pick(patterns: Patterns, family: int, random: np.ndarray) -> np.ndarray:
 
 
 @viewing
-def build(out: np.ndarray, pattern: np.ndarray, v: np.ndarray, u: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def build(
+    out: np.ndarray, pattern: np.ndarray, v: np.ndarray, u: np.ndarray, numbers: np.ndarray
+) -> np.ndarray:
     """The start of `out`, filled with the pattern. Empty if that fails or `out` is too short."""
     size = 0
     for node in pattern:

@@ -80,7 +80,12 @@ def extend(basis: np.ndarray, count: int, label: int, blocks: int) -> int:
 
 @inner
 def leftovers(
-    basis: np.ndarray, count: int, direction: np.ndarray, terms: np.ndarray, blocks: int, out: np.ndarray
+    basis: np.ndarray,
+    count: int,
+    direction: np.ndarray,
+    terms: np.ndarray,
+    blocks: int,
+    out: np.ndarray,
 ) -> None:
     """For a block of terms u, the squared error left after adding the column direction*u.
 

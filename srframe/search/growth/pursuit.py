@@ -63,19 +63,34 @@ _TERM_ROOM = 40
 
 @inner
 def regrow(
-    parent: Parent, tree: np.ndarray, node: int, brood: Brood, hits: Hits, dictionary: Dictionary, patterns: Patterns,
-    machine: Machine, rows: Packed, blocks: int, most: int,
+    parent: Parent,
+    tree: np.ndarray,
+    node: int,
+    brood: Brood,
+    hits: Hits,
+    dictionary: Dictionary,
+    patterns: Patterns,
+    machine: Machine,
+    rows: Packed,
+    blocks: int,
+    most: int,
 ) -> None:
     random, basis, vectors = brood.random, parent.basis, parent.vectors
     outer = pick(patterns, np.int64(OUTER), random)
     if min(patterns.costs[ADD], patterns.costs[MUL]) < 0:
         return
     _wanted_values(parent, tree, node, rows, blocks)
-    sign = -1.0 if len(outer) > 1 and outer[-1].code in (_EXP, SQRT, POW) and vectors[TARGET, 0, 0] < 0 else 1.0
+    sign = (
+        -1.0
+        if len(outer) > 1 and outer[-1].code in (_EXP, SQRT, POW) and vectors[TARGET, 0, 0] < 0
+        else 1.0
+    )
     rescale(vectors[TARGET], sign, blocks)
     rescale(vectors[WEIGHT], sign, blocks)
     multiply(vectors[WORK], vectors[WEIGHT], vectors[TARGET], blocks)
-    fixed = free_constants(parent, len(tree), parent.links[START, node], node + 1, vectors[WORK], blocks)
+    fixed = free_constants(
+        parent, len(tree), parent.links[START, node], node + 1, vectors[WORK], blocks
+    )
     if not _invert(outer, vectors, patterns, machine, blocks):
         return
     is_ratio = len(outer) == 1 and patterns.costs[DIV] > 0 and draw(random) < 0.4
@@ -87,16 +102,37 @@ def regrow(
     count, error = 0, math.inf
     for count in range(1, most + 1):
         before = error
-        error = _choose(parent, brood, hits, dictionary, count - 1, count, fixed, end, is_ratio, math.inf, blocks)
+        error = _choose(
+            parent,
+            brood,
+            hits,
+            dictionary,
+            count - 1,
+            count,
+            fixed,
+            end,
+            is_ratio,
+            math.inf,
+            blocks,
+        )
         if error == math.inf:
             return
         for slot in range(count - 1):
-            error = _choose(parent, brood, hits, dictionary, slot, count, fixed, end, is_ratio, error, blocks)
+            error = _choose(
+                parent, brood, hits, dictionary, slot, count, fixed, end, is_ratio, error, blocks
+            )
         is_exact = error < 1e-24
         if is_exact or count == most or error < 0.05 * before < math.inf:
             _solve(parent, hits, count, np.int64(-1), fixed, blocks)
             part = _write(brood, hits, basis[0], outer, count, sign, has_offset, patterns)
-            emit(brood, patterns, moved(parent, brood, tree, basis[0], 1.0), parent.links[START, node], node + 1, part)
+            emit(
+                brood,
+                patterns,
+                moved(parent, brood, tree, basis[0], 1.0),
+                parent.links[START, node],
+                node + 1,
+                part,
+            )
         if is_exact:
             return
 
@@ -113,11 +149,15 @@ def _wanted_values(parent: Parent, tree: np.ndarray, node: int, rows: Packed, bl
             # The first-order shift is poor while the fit is, and the target itself is known.
             for lane in range(BLOCK):
                 target[block, lane] = rows.softness * math.sinh(rows.target[block, lane])
-                weight[block, lane] = rows.scales[block, lane] / math.hypot(rows.softness, target[block, lane])
+                weight[block, lane] = rows.scales[block, lane] / math.hypot(
+                    rows.softness, target[block, lane]
+                )
 
 
 @inner
-def _invert(outer: np.ndarray, vectors: np.ndarray, patterns: Patterns, machine: Machine, blocks: int) -> bool:
+def _invert(
+    outer: np.ndarray, vectors: np.ndarray, patterns: Patterns, machine: Machine, blocks: int
+) -> bool:
     """Carry the target and weights down to the outer function's argument, if it reaches them."""
     target, weight, inside = vectors[TARGET], vectors[WEIGHT], vectors[WORK]
     for place in range(len(outer) - 1, 0, -1):
@@ -157,8 +197,17 @@ def _solve(parent: Parent, hits: Hits, count: int, skipped: int, members: int, b
 
 @inner
 def _choose(
-    parent: Parent, brood: Brood, hits: Hits, dictionary: Dictionary, slot: int, count: int, fixed: int, end: int,
-    is_ratio: bool, bar: float, blocks: int,
+    parent: Parent,
+    brood: Brood,
+    hits: Hits,
+    dictionary: Dictionary,
+    slot: int,
+    count: int,
+    fixed: int,
+    end: int,
+    is_ratio: bool,
+    bar: float,
+    blocks: int,
 ) -> float:
     """Put the best term into a slot if it brings the error under `bar`. Returns the error."""
     basis, weight = parent.basis, parent.vectors[WEIGHT]
@@ -176,7 +225,10 @@ def _choose(
             break
         nodes = term_of(hits, row, dictionary, brood.trees[SCRATCH, : _TERM_ROOM - 1])
         copy(basis[members], hits.vectors[row], blocks)
-        if not len(nodes) or (hits.table[row, KIND] == _BELOW_LINE and _is_flat(hits.vectors[row], hits.vectors[directions - 1], blocks)):
+        if not len(nodes) or (
+            hits.table[row, KIND] == _BELOW_LINE
+            and _is_flat(hits.vectors[row], hits.vectors[directions - 1], blocks)
+        ):
             continue
         if extend(basis, members, np.int64(MAX_MOVED), blocks) == members:
             continue
@@ -185,7 +237,11 @@ def _choose(
             break
         copy(hits.vectors[_KEPT + slot], hits.vectors[row], blocks)
         kept = hits.table[_KEPT + slot]
-        kept[KIND], kept[UNIT], kept[TERM] = hits.table[row, KIND], hits.table[row, UNIT], len(nodes)
+        kept[KIND], kept[UNIT], kept[TERM] = (
+            hits.table[row, KIND],
+            hits.table[row, UNIT],
+            len(nodes),
+        )
         append(brood.trees[SCRATCH + 4], slot * _TERM_ROOM, nodes)
         return error
     return bar
@@ -193,20 +249,36 @@ def _choose(
 
 @inner
 def _is_flat(column: np.ndarray, direction: np.ndarray, blocks: int) -> bool:
-    return dot(column, direction, blocks) ** 2 > 0.98 * dot(column, column, blocks) * dot(direction, direction, blocks)
+    return dot(column, direction, blocks) ** 2 > 0.98 * dot(column, column, blocks) * dot(
+        direction, direction, blocks
+    )
 
 
 @viewing
 def _write(
-    brood: Brood, hits: Hits, solved: np.ndarray, outer: np.ndarray, count: int, sign: float, has_offset: bool, patterns: Patterns
+    brood: Brood,
+    hits: Hits,
+    solved: np.ndarray,
+    outer: np.ndarray,
+    count: int,
+    sign: float,
+    has_offset: bool,
+    patterns: Patterns,
 ) -> np.ndarray:
     """The formula for the chosen terms. Under exp, logarithms come out as powers."""
     total, result = brood.trees[SCRATCH], brood.trees[SCRATCH + 1]
     is_exp = outer[-1].code == _EXP
     offset = -solved[MIX, MAX_MOVED] if has_offset else 0.0
-    size = put(total, 0, CONSTANT if has_offset and not is_exp else NUMBER, 0.0 if is_exp else offset)
+    size = put(
+        total, 0, CONSTANT if has_offset and not is_exp else NUMBER, 0.0 if is_exp else offset
+    )
     tail = brood.trees[SCRATCH + 2]
-    tail_size = put(tail, put(tail, 0, CONSTANT if is_exp else NUMBER, sign * math.exp(offset) if is_exp else sign), MUL, 0.0)
+    tail_size = put(
+        tail,
+        put(tail, 0, CONSTANT if is_exp else NUMBER, sign * math.exp(offset) if is_exp else sign),
+        MUL,
+        0.0,
+    )
     below = brood.trees[SCRATCH + 3]
     below_size = put(below, 0, NUMBER, 1.0)
     for slot in range(count):
@@ -216,9 +288,13 @@ def _write(
         if size + tail_size + below_size + len(nodes) > 2 * MAX_SIZE:
             return result[:0]
         if is_exp and nodes[-1].code == LOG and patterns.costs[POW] > 0:
-            tail_size = _attach(tail, tail_size, nodes[:-1], coefficient, np.int64(POW), np.int64(MUL))
+            tail_size = _attach(
+                tail, tail_size, nodes[:-1], coefficient, np.int64(POW), np.int64(MUL)
+            )
         elif kept[KIND] == _BELOW_LINE:
-            below_size = _attach(below, below_size, nodes, -coefficient, np.int64(MUL), np.int64(ADD))
+            below_size = _attach(
+                below, below_size, nodes, -coefficient, np.int64(MUL), np.int64(ADD)
+            )
         else:
             size = _attach(total, size, nodes, coefficient, np.int64(MUL), np.int64(ADD))
     if is_exp and size == 1:
@@ -231,6 +307,8 @@ def _write(
 
 
 @inner
-def _attach(out: np.ndarray, size: int, nodes: np.ndarray, value: float, inner_code: int, outer_code: int) -> int:
+def _attach(
+    out: np.ndarray, size: int, nodes: np.ndarray, value: float, inner_code: int, outer_code: int
+) -> int:
     size = put(out, append(out, size, nodes), CONSTANT, value)
     return put(out, put(out, size, inner_code, 0.0), outer_code, 0.0)

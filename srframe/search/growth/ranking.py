@@ -36,11 +36,18 @@ class Hits(NamedTuple):
 
 
 def new_hits() -> Hits:
-    return Hits(np.zeros((MAX_HITS, 8)), aligned(MAX_HITS, SLOTS + 1, BLOCK), aligned(TUNED_END * BLOCK), aligned(BLOCK))
+    return Hits(
+        np.zeros((MAX_HITS, 8)),
+        aligned(MAX_HITS, SLOTS + 1, BLOCK),
+        aligned(TUNED_END * BLOCK),
+        aligned(BLOCK),
+    )
 
 
 @inner
-def set_tolls(hits: Hits, dictionary: Dictionary, price: float, luck: float, random: np.ndarray) -> None:
+def set_tolls(
+    hits: Hits, dictionary: Dictionary, price: float, luck: float, random: np.ndarray
+) -> None:
     for place in range(len(hits.tolls)):
         handicap = price * dictionary.facts[COST, place] + luck * draw(random)
         hits.tolls[place] = math.exp(2 * handicap) if dictionary.facts[SIZE, place] else math.nan
@@ -61,7 +68,14 @@ def add_direction(hits: Hits, count: int, node: int, kind: int, blocks: int) -> 
 
 @inner
 def find_hits(
-    hits: Hits, directions: int, dictionary: Dictionary, end: int, basis: np.ndarray, members: int, blocks: int, refinements: int
+    hits: Hits,
+    directions: int,
+    dictionary: Dictionary,
+    end: int,
+    basis: np.ndarray,
+    members: int,
+    blocks: int,
+    refinements: int,
 ) -> int:
     """Add each direction's best terms from the first `end` blocks. Returns the number of rows.
 
@@ -76,7 +90,9 @@ def find_hits(
     for _ in range(refinements):
         best = -1
         for row in range(directions, count):
-            if not hits.table[row, IS_REFINED] and (best < 0 or hits.table[row, MERIT] < hits.table[best, MERIT]):
+            if not hits.table[row, IS_REFINED] and (
+                best < 0 or hits.table[row, MERIT] < hits.table[best, MERIT]
+            ):
                 best = row
         if best < 0:
             break
@@ -87,7 +103,16 @@ def find_hits(
 
 
 @inner
-def _rank(hits: Hits, count: int, source: int, dictionary: Dictionary, end: int, basis: np.ndarray, members: int, blocks: int) -> int:
+def _rank(
+    hits: Hits,
+    count: int,
+    source: int,
+    dictionary: Dictionary,
+    end: int,
+    basis: np.ndarray,
+    members: int,
+    blocks: int,
+) -> int:
     origin, direction = hits.table[source], hits.vectors[source]
     floor = 1e-12 * dot(basis[0], basis[0], blocks)
     first = second = -1
@@ -106,12 +131,19 @@ def _rank(hits: Hits, count: int, source: int, dictionary: Dictionary, end: int,
         if place < 0 or count == MAX_HITS:
             break
         row, values = hits.table[count], dictionary.values[place // BLOCK]
-        row[SOURCE], row[TERM], row[NODE_AT], row[KIND] = source, place, origin[NODE_AT], origin[KIND]
+        row[SOURCE], row[TERM], row[NODE_AT], row[KIND] = (
+            source,
+            place,
+            origin[NODE_AT],
+            origin[KIND],
+        )
         row[MERIT], row[PRICE] = merit * origin[PRICE], origin[PRICE] * hits.tolls[place]
         row[UNIT], row[IS_REFINED] = origin[UNIT] * dictionary.facts[SCALE, place], False
         for block in range(blocks):
             for lane in range(BLOCK):
-                hits.vectors[count, block, lane] = direction[block, lane] * values[block, lane, place % BLOCK]
+                hits.vectors[count, block, lane] = (
+                    direction[block, lane] * values[block, lane, place % BLOCK]
+                )
         count += 1
     return count
 

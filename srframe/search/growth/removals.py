@@ -29,7 +29,17 @@ _TO_SCALAR, _TO_LEFT, _TO_RIGHT = range(3)
 
 
 @inner
-def simplify(parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, patterns: Patterns, blocks: int, wanted: int, price: float, luck: float) -> None:
+def simplify(
+    parent: Parent,
+    tree: np.ndarray,
+    brood: Brood,
+    hits: Hits,
+    patterns: Patterns,
+    blocks: int,
+    wanted: int,
+    price: float,
+    luck: float,
+) -> None:
     """Emit the cheapest removals: a subtree to a constant or to its argument, or a rounding."""
     count, scratch = 0, brood.trees[SCRATCH]
     for node in range(len(tree)):
@@ -38,7 +48,9 @@ def simplify(parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, pattern
             if start < 0 or count == MAX_HITS:
                 continue
             error = _error_after(parent, tree, node, start, stop, hits.vectors[count], blocks)
-            saved = cost_of(patterns, tree[parent.links[START, node] : node + 1]) - max(cost_of(patterns, tree[start:stop]), 1.0)
+            saved = cost_of(patterns, tree[parent.links[START, node] : node + 1]) - max(
+                cost_of(patterns, tree[start:stop]), 1.0
+            )
             row = hits.table[count]
             row[NODE_AT], row[KIND] = node, kind
             row[MERIT] = 0.5 * math.log(error + 1e-28) - price * saved + luck * draw(brood.random)
@@ -60,13 +72,17 @@ def simplify(parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, pattern
 
 
 @inner
-def _kept(parent: Parent, tree: np.ndarray, node: int, kind: int, arity: np.ndarray) -> tuple[int, int]:
+def _kept(
+    parent: Parent, tree: np.ndarray, node: int, kind: int, arity: np.ndarray
+) -> tuple[int, int]:
     """The span of the subtree that stays: empty for a scalar, and from -1 if the edit is void."""
     code = tree[node].code
     if tree[node].pinned == FIXED or code == NUMBER:
         return -1, 0
     if kind == _TO_SCALAR:
-        is_void = code == CONSTANT and not (is_scalar(tree, node) and 0 < abs(_rounded(tree[node].value)) <= 6)
+        is_void = code == CONSTANT and not (
+            is_scalar(tree, node) and 0 < abs(_rounded(tree[node].value)) <= 6
+        )
         return (-1, 0) if is_void else (0, 0)
     middle = parent.links[START, node - 1]
     if tree[node].pinned or (kind == _TO_LEFT and arity[code] == 1):
@@ -77,7 +93,15 @@ def _kept(parent: Parent, tree: np.ndarray, node: int, kind: int, arity: np.ndar
 
 
 @inner
-def _error_after(parent: Parent, tree: np.ndarray, node: int, start: int, stop: int, solved: np.ndarray, blocks: int) -> float:
+def _error_after(
+    parent: Parent,
+    tree: np.ndarray,
+    node: int,
+    start: int,
+    stop: int,
+    solved: np.ndarray,
+    blocks: int,
+) -> float:
     """The squared error once the other constants have moved, to first order."""
     basis, gauge, first = parent.basis, parent.vectors[WORK], parent.links[START, node]
     g, v, code = parent.adjoints[node], parent.values[node], tree[node].code
@@ -101,9 +125,13 @@ def _error_after(parent: Parent, tree: np.ndarray, node: int, start: int, stop: 
     if start < stop:
         gone = (first, start) if start > first else (stop, node)
         is_additive = is_factor or code in (ADD, SUB)
-        members = free_constants(parent, len(tree), gone[0], gone[1], gauge[:0] if is_additive else gauge, blocks)
+        members = free_constants(
+            parent, len(tree), gone[0], gone[1], gauge[:0] if is_additive else gauge, blocks
+        )
     else:
-        members = free_constants(parent, len(tree), first, node + 1, gauge[:0] if code == CONSTANT else gauge, blocks)
+        members = free_constants(
+            parent, len(tree), first, node + 1, gauge[:0] if code == CONSTANT else gauge, blocks
+        )
         if code != CONSTANT:
             copy(basis[members], g, blocks)
             members = extend(basis, members, np.int64(MAX_MOVED), blocks)
@@ -118,7 +146,12 @@ def _round_exponents(tree: np.ndarray, brood: Brood, patterns: Patterns) -> None
     step = 1.0 if draw(brood.random) < 0.5 else 0.5
     for i in range(len(tree) - 1):
         nearest = round(tree[i].value / step) * step
-        if tree[i].code == CONSTANT and is_scalar(tree, i) and tree[i + 1].code == POW and abs(nearest - tree[i].value) < reach:
+        if (
+            tree[i].code == CONSTANT
+            and is_scalar(tree, i)
+            and tree[i + 1].code == POW
+            and abs(nearest - tree[i].value) < reach
+        ):
             put(copied, i, NUMBER, nearest)
             changes += 1
     if changes > 1:

@@ -10,7 +10,7 @@ from srframe.kernels.lanes import load, store
 from srframe.kernels.nodes import ADD, CONSTANT, MUL, VARIABLE, draw
 from srframe.search.growth.dictionary import tune
 from srframe.search.growth.normalise import FIXED, append, first_node, inputs_of, put
-from srframe.search.growth.patterns import WRAP, Patterns, U, build, cost_of, pick
+from srframe.search.growth.patterns import VARY, WRAP, Patterns, U, build, cost_of, pick
 from srframe.search.growth.projection import MIX, copy, extend, multiply, remove
 from srframe.search.growth.ranking import KIND, MERIT, NODE_AT, SOURCE, TERM, Hits, take_best
 from srframe.search.growth.workspace import (
@@ -44,16 +44,33 @@ def random_node(tree: np.ndarray, start: int, stop: int, random: np.ndarray) -> 
 
 @inner
 def wrap(
-    parent: Parent, tree: np.ndarray, brood: Brood, hits: Hits, patterns: Patterns, machine: Machine, blocks: int, wanted: int, price: float
+    parent: Parent,
+    tree: np.ndarray,
+    brood: Brood,
+    hits: Hits,
+    patterns: Patterns,
+    machine: Machine,
+    blocks: int,
+    wanted: int,
+    price: float,
 ) -> None:
     """Emit the best of some random replacements v -> c*f(u) + d, u being v or a part of it."""
-    basis, gauge, random, trees = parent.basis, parent.vectors[WORK], brood.random, brood.trees[SCRATCH:]
+    basis, gauge, random, trees = (
+        parent.basis,
+        parent.vectors[WORK],
+        brood.random,
+        brood.trees[SCRATCH:],
+    )
     stand_in = trees[2, : put(trees[2], 0, VARIABLE, 0.0)]
     stand_in[0].index = U
     for place in range(_PLACES):
         row = hits.table[place]
         row[MERIT] = math.inf
-        node = random_node(tree, np.int64(0), len(tree), random) if draw(random) < 0.9 else len(tree) - 1
+        node = (
+            random_node(tree, np.int64(0), len(tree), random)
+            if draw(random) < 0.9
+            else len(tree) - 1
+        )
         first = parent.links[START, node]
         inside = node if draw(random) < 0.35 else _cause(parent, tree, node, random)
         if tree[node].pinned == FIXED or tree[inside].code <= CONSTANT or patterns.costs[MUL] < 0:
@@ -71,15 +88,22 @@ def wrap(
         store(target[MIX], 0.0)
         remove(target, basis[1:members], blocks)
         row[NODE_AT], row[SOURCE], row[KIND] = node, inside, has_offset
-        lost = cost_of(patterns, tree[first : node + 1]) - cost_of(patterns, tree[parent.links[START, inside] : inside + 1])
+        lost = cost_of(patterns, tree[first : node + 1]) - cost_of(
+            patterns, tree[parent.links[START, inside] : inside + 1]
+        )
         for _ in range(_TRIES_PER_PLACE):
             pattern = pick(patterns, np.int64(WRAP), random)
             tune(brood.numbers, pattern, u[0], random)
             shape = build(trees[0], pattern, stand_in, stand_in, brood.numbers)
+            if draw(random) < 0.3:
+                pattern = pick(patterns, np.int64(VARY), random)
+                shape = build(trees[3, :_ROOM], pattern, shape, stand_in, brood.numbers)
             if len(shape) <= (inside == node):
                 continue
             error = _fit_shape(shape, u, g, target, basis, members, machine, blocks)
-            merit = 0.5 * math.log(error + 1e-28) + price * (cost_of(patterns, shape) - lost + 8 * draw(random))
+            merit = 0.5 * math.log(error + 1e-28) + price * (
+                cost_of(patterns, shape) - lost + 8 * draw(random)
+            )
             if merit < row[MERIT]:
                 row[MERIT], row[TERM] = merit, len(shape)
                 append(trees[1], place * _ROOM, shape)
@@ -91,13 +115,24 @@ def wrap(
         row, solved, out = hits.table[best], hits.vectors[best], trees[0]
         node, inside = int(row[NODE_AT]), int(row[SOURCE])
         argument = tree[parent.links[START, inside] : inside + 1]
-        size = len(build(out, trees[1, best * _ROOM :][: int(row[TERM])], argument, argument, brood.numbers))
+        size = len(
+            build(
+                out, trees[1, best * _ROOM :][: int(row[TERM])], argument, argument, brood.numbers
+            )
+        )
         if not size:
             continue
         size = put(out, put(out, size, CONSTANT, -solved[MIX, _SCALE]), MUL, 0.0)
         if row[KIND]:
             size = put(out, put(out, size, CONSTANT, -solved[MIX, _OFFSET]), ADD, 0.0)
-        emit(brood, patterns, moved(parent, brood, tree, solved, 1.0), parent.links[START, node], node + 1, out[:size])
+        emit(
+            brood,
+            patterns,
+            moved(parent, brood, tree, solved, 1.0),
+            parent.links[START, node],
+            node + 1,
+            out[:size],
+        )
 
 
 @inner
@@ -106,14 +141,23 @@ def _cause(parent: Parent, tree: np.ndarray, node: int, random: np.ndarray) -> i
     first, inside = parent.links[START, node], node
     for _ in range(6):
         inside = random_node(tree, first, max(node, first + 1), random)
-        if inputs_of(tree[parent.links[START, inside] : inside + 1]) == inputs_of(tree[first : node + 1]):
+        if inputs_of(tree[parent.links[START, inside] : inside + 1]) == inputs_of(
+            tree[first : node + 1]
+        ):
             break
     return inside if tree[inside].pinned != FIXED else node
 
 
 @inner
 def _fit_shape(
-    shape: np.ndarray, u: np.ndarray, g: np.ndarray, target: np.ndarray, basis: np.ndarray, members: int, machine: Machine, blocks: int
+    shape: np.ndarray,
+    u: np.ndarray,
+    g: np.ndarray,
+    target: np.ndarray,
+    basis: np.ndarray,
+    members: int,
+    machine: Machine,
+    blocks: int,
 ) -> float:
     """A few Gauss-Newton steps on the constants of c*shape(u). The solution is left in basis[0]."""
     size, error = len(shape), math.inf
@@ -147,14 +191,18 @@ def _fit_shape(
         label = _INNER
         for node in shape:
             if node.code == CONSTANT:
-                reach = 0.7 * abs(node.value) + (0.5 if label > _INNER and abs(node.value) < 2 else 0.0)
+                reach = 0.7 * abs(node.value) + (
+                    0.5 if label > _INNER and abs(node.value) < 2 else 0.0
+                )
                 node.value += min(max(-basis[0, MIX, label] / scale, -reach), reach)
                 label += 1
     return error
 
 
 @inner
-def cross(parent: Parent, tree: np.ndarray, donor: np.ndarray, brood: Brood, patterns: Patterns) -> None:
+def cross(
+    parent: Parent, tree: np.ndarray, donor: np.ndarray, brood: Brood, patterns: Patterns
+) -> None:
     """Emit a child with one subtree taken from the donor."""
     node = random_node(tree, np.int64(0), len(tree), brood.random)
     root = random_node(donor, np.int64(0), len(donor), brood.random)

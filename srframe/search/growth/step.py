@@ -56,8 +56,16 @@ class Mix(NamedTuple):
 
 
 def grow(
-    parents: Batch, donors: Batch, atoms: Batch, hints: Batch, operators: Collection[str], mix: Mix,
-    kicks: np.ndarray, terms_seed: int, rng: np.random.Generator, jobs: int = 1,
+    parents: Batch,
+    donors: Batch,
+    atoms: Batch,
+    hints: Batch,
+    operators: Collection[str],
+    mix: Mix,
+    kicks: np.ndarray,
+    terms_seed: int,
+    rng: np.random.Generator,
+    jobs: int = 1,
 ) -> Batch:
     """Edits of each parent with starts for their constants.
 
@@ -82,8 +90,25 @@ def grow(
         brood = Brood(*scratch, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0])
         is_new, _threads.stamp = _threads.stamp != stamp, stamp
         _grow_range(
-            objective_for(table, rows), parent, hits, dictionary, brood, patterns, source, mix, is_new,
-            parents.nodes, parents.offsets, donors.nodes, donors.offsets, kicks, seeds, start, stop, children, sizes,
+            objective_for(table, rows),
+            parent,
+            hits,
+            dictionary,
+            brood,
+            patterns,
+            source,
+            mix,
+            is_new,
+            parents.nodes,
+            parents.offsets,
+            donors.nodes,
+            donors.offsets,
+            kicks,
+            seeds,
+            start,
+            stop,
+            children,
+            sizes,
         )
 
     spread(task, len(parents), jobs)
@@ -94,9 +119,25 @@ def grow(
 
 @kernel
 def _grow_range(
-    objective: Objective, parent: Parent, hits: Hits, dictionary: Dictionary, scratch: Brood, patterns: Patterns,
-    atoms: Atoms, mix: Mix, is_new: bool, nodes: np.ndarray, offsets: np.ndarray, donor_nodes: np.ndarray,
-    donor_offsets: np.ndarray, kicks: np.ndarray, seeds: np.ndarray, start: int, stop: int, children: np.ndarray, sizes: np.ndarray,
+    objective: Objective,
+    parent: Parent,
+    hits: Hits,
+    dictionary: Dictionary,
+    scratch: Brood,
+    patterns: Patterns,
+    atoms: Atoms,
+    mix: Mix,
+    is_new: bool,
+    nodes: np.ndarray,
+    offsets: np.ndarray,
+    donor_nodes: np.ndarray,
+    donor_offsets: np.ndarray,
+    kicks: np.ndarray,
+    seeds: np.ndarray,
+    start: int,
+    stop: int,
+    children: np.ndarray,
+    sizes: np.ndarray,
 ) -> None:
     objective, parent, hits, dictionary = borrowed((objective, parent, hits, dictionary))
     scratch, patterns, atoms = borrowed((scratch, patterns, atoms))
@@ -108,9 +149,20 @@ def _grow_range(
         random[0] = seeds[-1]
         fill_shared(dictionary, atoms, patterns, scratch, machine, rows.columns, blocks)
     for item in range(start, stop):
-        brood = Brood(scratch.trees, scratch.operands, scratch.numbers, scratch.arity, random, children[item], sizes[item])
+        brood = Brood(
+            scratch.trees,
+            scratch.operands,
+            scratch.numbers,
+            scratch.arity,
+            random,
+            children[item],
+            sizes[item],
+        )
         random[0] = seeds[item]
-        tree, donor = nodes[offsets[item] : offsets[item + 1]], donor_nodes[donor_offsets[item] : donor_offsets[item + 1]]
+        tree, donor = (
+            nodes[offsets[item] : offsets[item + 1]],
+            donor_nodes[donor_offsets[item] : donor_offsets[item + 1]],
+        )
         if len(tree) > MAX_SIZE:
             continue
         error = math.inf
@@ -118,7 +170,17 @@ def _grow_range(
             tree = shuffled(brood, patterns, tree, brood.trees[SCRATCH + 5 + kick % 2])
             error = linearise_parent(parent, objective, tree, blocks)
             if kick < kicks[item] and error < math.inf:
-                simplify(parent, tree, brood, hits, patterns, blocks, np.int64(1), mix.price, 60 * mix.price)
+                simplify(
+                    parent,
+                    tree,
+                    brood,
+                    hits,
+                    patterns,
+                    blocks,
+                    np.int64(1),
+                    mix.price,
+                    60 * mix.price,
+                )
                 if brood.sizes[0]:
                     tree = brood.children[0, : brood.sizes[0]]
                 brood.sizes[0] = brood.sizes[1] = 0
@@ -128,12 +190,30 @@ def _grow_range(
         set_tolls(hits, dictionary, mix.price, 2 * mix.price, random)
         if mix.insertions:
             insert(parent, tree, brood, hits, dictionary, patterns, blocks, mix.insertions)
-        simplify(parent, tree, brood, hits, patterns, blocks, mix.removals, mix.price, 4 * mix.price)
+        simplify(
+            parent, tree, brood, hits, patterns, blocks, mix.removals, mix.price, 4 * mix.price
+        )
         wrap(parent, tree, brood, hits, patterns, machine, blocks, mix.wraps, mix.price)
         for _ in range(mix.crossings):
             cross(parent, tree, donor, brood, patterns)
         for _ in range(int(mix.regrowths + draw(random))):
-            node = random_node(tree, np.int64(0), len(tree), random) if draw(random) < 0.8 else len(tree) - 1
+            node = (
+                random_node(tree, np.int64(0), len(tree), random)
+                if draw(random) < 0.8
+                else len(tree) - 1
+            )
             most = 1 + int((MAX_TERMS if node == len(tree) - 1 else 4) * draw(random) ** 2)
             if tree[node].pinned != FIXED:
-                regrow(parent, tree, node, brood, hits, dictionary, patterns, machine, rows, blocks, most)
+                regrow(
+                    parent,
+                    tree,
+                    node,
+                    brood,
+                    hits,
+                    dictionary,
+                    patterns,
+                    machine,
+                    rows,
+                    blocks,
+                    most,
+                )

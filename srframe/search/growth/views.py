@@ -11,7 +11,9 @@ from numba.extending import intrinsic
 
 def viewing(function: Callable[..., Any]) -> Any:
     """Like `inner`, for a function that returns an array. Its arrays must be `borrowed`."""
-    return numba.njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True, _nrt=True)(function)
+    return numba.njit(
+        error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True, _nrt=True
+    )(function)
 
 
 @intrinsic

@@ -66,7 +66,11 @@ def new_parent() -> Parent:
 
 
 def new_scratch() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.zeros((SCRATCH + 7, 4 * MAX_SIZE), NODE), np.zeros((4 * MAX_SIZE, 5)), np.zeros(len(PLACEHOLDERS))
+    return (
+        np.zeros((SCRATCH + 7, 4 * MAX_SIZE), NODE),
+        np.zeros((4 * MAX_SIZE, 5)),
+        np.zeros(len(PLACEHOLDERS)),
+    )
 
 
 @inner
@@ -83,7 +87,11 @@ def linearise_parent(parent: Parent, objective: Objective, tree: np.ndarray, blo
             store(parent.adjoints[i, block], finite_part(load(machine.adjoints[i])))
     labels = 0
     for i in range(size):
-        parent.links[START, i], parent.links[ABOVE, i], parent.links[LABEL, i] = machine.plan[FIRST, i], -1, -1
+        parent.links[START, i], parent.links[ABOVE, i], parent.links[LABEL, i] = (
+            machine.plan[FIRST, i],
+            -1,
+            -1,
+        )
         if tree[i].code > VARIABLE:
             parent.links[ABOVE, machine.plan[LEFT, i]] = parent.links[ABOVE, i - 1] = i
         elif tree[i].code == CONSTANT and labels < MAX_MOVED:
@@ -93,7 +101,9 @@ def linearise_parent(parent: Parent, objective: Objective, tree: np.ndarray, blo
 
 
 @inner
-def free_constants(parent: Parent, size: int, start: int, stop: int, gauge: np.ndarray, blocks: int) -> int:
+def free_constants(
+    parent: Parent, size: int, start: int, stop: int, gauge: np.ndarray, blocks: int
+) -> int:
     """Start the basis with the constants outside `start:stop`. Returns its count.
 
     Those that only rescale `gauge`, if it is given, are left out: to first order they could make
@@ -114,7 +124,9 @@ def free_constants(parent: Parent, size: int, start: int, stop: int, gauge: np.n
 
 
 @viewing
-def moved(parent: Parent, brood: Brood, tree: np.ndarray, solved: np.ndarray, share: float) -> np.ndarray:
+def moved(
+    parent: Parent, brood: Brood, tree: np.ndarray, solved: np.ndarray, share: float
+) -> np.ndarray:
     """A copy of the tree whose constants have taken a share of the step in a solved residual."""
     result = brood.trees[_MOVED, : len(tree)]
     append(result, 0, tree)
@@ -125,14 +137,24 @@ def moved(parent: Parent, brood: Brood, tree: np.ndarray, solved: np.ndarray, sh
 
 
 @inner
-def emit(brood: Brood, patterns: Patterns, tree: np.ndarray, start: int, stop: int, part: np.ndarray) -> None:
+def emit(
+    brood: Brood, patterns: Patterns, tree: np.ndarray, start: int, stop: int, part: np.ndarray
+) -> None:
     """Add the child that has `part` in place of `tree[start:stop]`, if there is room for it."""
     if not 0 < len(part) <= 2 * MAX_SIZE - len(tree):
         return
     trees = brood.trees
     spliced = trees[_SPLICED]
     size = append(spliced, append(spliced, append(spliced, 0, tree[:start]), part), tree[stop:])
-    child = normalise(spliced[:size], trees[_SHORT], trees[_SPARE], brood.operands, brood.arity, patterns.costs, brood.random[:0])
+    child = normalise(
+        spliced[:size],
+        trees[_SHORT],
+        trees[_SPARE],
+        brood.operands,
+        brood.arity,
+        patterns.costs,
+        brood.random[:0],
+    )
     for node in child:
         if node.code <= CONSTANT and not abs(node.value) < np.inf:
             return
@@ -145,12 +167,16 @@ def emit(brood: Brood, patterns: Patterns, tree: np.ndarray, start: int, stop: i
 @viewing
 def shuffled(brood: Brood, patterns: Patterns, tree: np.ndarray, out: np.ndarray) -> np.ndarray:
     """The tree with its sums and products regrouped at random, which offers other subtrees."""
-    result = normalise(tree, out, brood.trees[_SPARE], brood.operands, brood.arity, patterns.costs, brood.random)
+    result = normalise(
+        tree, out, brood.trees[_SPARE], brood.operands, brood.arity, patterns.costs, brood.random
+    )
     return result if len(result) <= MAX_SIZE else out[: append(out, 0, tree)]
 
 
 @inner
-def evaluate_into(out: np.ndarray, machine: Machine, nodes: np.ndarray, columns: np.ndarray, blocks: int) -> None:
+def evaluate_into(
+    out: np.ndarray, machine: Machine, nodes: np.ndarray, columns: np.ndarray, blocks: int
+) -> None:
     prepare(machine, nodes)
     for block in range(blocks):
         forward(machine, len(nodes), columns[block], np.int64(0), np.bool_(False))

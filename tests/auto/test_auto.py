@@ -1,0 +1,158 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from formulas import NAMES, agrees, table_of
+from scripted_llm import ScriptedLlm
+
+from srframe.core import RunOptions
+from srframe.data.problem import Problem, Variable
+from srframe.expr import Operator, parse
+from srframe.runs import solve
+
+HARD = "sin(x*y + 2.2*z)*exp(cos(3.1*x)/z) + y**x"
+
+
+def found(problem, candidates=40_000, **options):
+    return solve(problem, RunOptions(max_candidates=candidates, **{"jobs": 1, **options}))
+
+
+@pytest.mark.parametrize(
+    ("truth", "candidates"),
+    [
+        ("6.1*x**2*sqrt(y)/z", 5),
+        ("(x*y + 0.4)/(z + 1.3*x*x)", 5_000),
+        ("2.3*y*exp(-0.8*x)*cos(4.1*z + 0.5)", 40_000),
+        ("x/(0.7 + y) + 0.6*log(1 + 2.2*z)", 40_000),
+        ("y*tanh(0.9*x/z)", 40_000),
+    ],
+)
+def test_laws_are_recovered_exactly(truth, candidates):
+    result = found(table_of(truth), candidates)
+    assert result.stop_reason == "exact"
+    assert agrees(result.best.expression, truth)
+    assert result.best.size <= parse(truth).size + 3
+
+
+def test_ranking_edits_beats_blind_edits():
+    problem = table_of("x*y/(1 + 0.3*z**2) + 0.5*sin(3*x)")
+    blind = {"proposer.mix": {"insertions": 0, "regrowths": 0, "wraps": 0, "crossings": 12}}
+    assert found(problem, 8000).best.loss < 1e-6 * found(problem, 8000, settings=blind).best.loss
+
+
+def test_si_magnitudes_give_the_same_structure():
+    plain = table_of("x*exp(-2.9/y)")
+    result = found(replace(plain, X=plain.X * [1e-19, 1e4, 1e30], y=plain.y * 1e23))
+    assert str(result.best.expression) == "1e+42*x*exp(-29000/y)"
+
+
+def test_noise_ends_in_the_true_form():
+    result = found(
+        table_of("2.4*x*y/(0.8 + y)", rows=200, noise=0.01),
+        600_000,
+        settings={"proposer.patience": 3},
+    )
+    assert result.stop_reason == "noise_floor"
+    assert result.best.size <= 9
+    assert agrees(result.best.expression, "2.4*x*y/(0.8 + y)", rtol=0.01)
+
+
+def test_three_inputs_are_found_among_fifty():
+    names = [f"x{k}" for k in range(50)]
+    result = found(table_of("x7*x31 + 2*sin(2*x44)", names=names, rows=300), 100_000)
+    assert agrees(result.best.expression, "x7*x31 + 2*sin(2*x44)", names=names)
+
+
+@pytest.mark.parametrize(
+    "operators", [("+", "*"), ("+", "-", "*", "/"), ("*", "exp"), ("-", "sin")]
+)
+def test_only_the_given_operators_are_used(operators):
+    problem = table_of("x*x*y - 2*z", operators=operators)
+    result = found(problem, 5000)
+    allowed = {*problem.operators, *(["neg"] if "-" in operators else [])}
+    assert all(entry.expression.operators <= allowed for entry in result.front)
+    assert (result.stop_reason == "exact") == ("+" in operators)
+
+
+def test_a_custom_operator_is_searched():
+    bump = Operator("bump", formula="1/(1 + a**4)")
+    problem = table_of("y/(1 + (0.6*x)**4)", operators=("*", "+"), custom_operators=(bump,))
+    assert agrees(found(problem).best.expression, "y/(1 + (0.6*x)**4)")
+
+
+@pytest.mark.parametrize(
+    ("truth", "is_possible"), [("x*x/z*exp(-0.4*y/x)", True), ("x/z + y", False)]
+)
+def test_strict_units_are_obeyed(truth, is_possible):
+    table = table_of(truth)
+    inputs = tuple(
+        Variable(name, unit=unit) for name, unit in zip(NAMES, ("m", "m", "s"), strict=True)
+    )
+    problem = Problem(table.X, table.y, inputs, Variable("d", unit="m**2/s"), strict_units=True)
+    result = found(problem, 10_000)
+    assert all(problem.objection(entry.expression) is None for entry in result.front)
+    assert agrees(result.best.expression, truth) == is_possible
+
+
+def test_groups_share_one_form():
+    table, groups = table_of("x", rows=240), np.arange(240) % 4
+    y = (1 + groups) * table.X[:, 1] * np.exp(-(0.3 + 0.2 * groups) * table.X[:, 0])
+    result = found(replace(table, y=y, groups=groups), 20_000)
+    assert result.stop_reason == "exact"
+    assert result.best.size <= 9
+
+
+def test_the_front_depends_on_the_seed_and_not_on_threads():
+    problem = table_of(HARD)
+    one, two, other = (
+        found(problem, 12_000, jobs=jobs, seed=seed).front
+        for jobs, seed in ((1, 0), (2, 0), (1, 1))
+    )
+    assert one == two
+    assert one != other
+
+
+def test_a_guess_is_grown():
+    problem = table_of(HARD)
+    assert found(problem, 3000).stop_reason != "exact"
+    assert (
+        found(problem, 3000, guesses=("sin(x*y + 2.2*z)*exp(cos(3.1*x)/z)",)).stop_reason == "exact"
+    )
+
+
+def test_a_models_formulas_are_grown():
+    with ScriptedLlm(lambda request: "sin(x*y + 2.2*z)*exp(cos(3.1*x)/z) + c0*y") as server:
+        result = found(table_of(HARD), 2_000_000, llm=server.url, model="scripted")
+    assert result.notes["llm"]["accepted"] > 0
+    assert agrees(result.best.expression, HARD)
+
+
+def test_islands_on_a_cluster_do_not_depend_on_its_size():
+    distributed = pytest.importorskip("distributed")
+    results = []
+    for workers in (1, 2):
+        with distributed.LocalCluster(
+            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster:
+            options = {
+                "scheduler": cluster.scheduler_address,
+                "settings": {"proposer.cluster_islands": 2},
+            }
+            results.append(found(table_of(HARD), 6000, **options))
+    assert results[0].front == results[1].front
+    assert results[0].best.loss < found(table_of(HARD), 50).best.loss / 2
+
+
+def test_torch_is_not_imported():
+    script = (
+        "import sys, numpy as np, srframe\n"
+        "X = np.random.default_rng(0).uniform(1, 2, (50, 2))\n"
+        "srframe.SymbolicRegressor(max_candidates=3000).fit(X, np.sin(5 * X.prod(1)))\n"
+        "print('torch' in sys.modules)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+        == "False\n"
+    )
