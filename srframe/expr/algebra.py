@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 
 from srframe.expr.definitions import written_out
 from srframe.expr.evaluation import evaluate
@@ -15,6 +15,7 @@ Monomial = tuple[tuple[Expression, float], ...]  # Sorted (base, exponent) pairs
 Terms = dict[Monomial, float]  # Each monomial's coefficient; the monomial () is 1.
 
 ROUNDING = 1e-13
+_REMEMBERED = 4096  # Subtrees. Without them, nested sums are converted again at every level.
 _CANCELLED = 1e-14
 _MAX_REPEATS = 8  # The highest power that is written as a product when pow is not allowed.
 
@@ -54,6 +55,7 @@ class Algebra:
         if "sub" in self.operators:
             self.operators |= {"neg"}
         self.positive = frozenset(positive)
+        self._known: dict[Expression, Terms] = {}
 
     def simplify(self, expression: Expression) -> Expression:
         """The canonical form, or the formula as it is where that form cannot be written."""
@@ -67,6 +69,14 @@ class Algebra:
     # From a tree to terms.
 
     def terms(self, node: Expression) -> Terms:
+        """Callers share the result, and must not change it."""
+        if (known := self._known.get(node)) is None:
+            if len(self._known) > _REMEMBERED:
+                self._known.clear()
+            known = self._known[node] = self._convert(node)
+        return known
+
+    def _convert(self, node: Expression) -> Terms:
         if not node.args:
             if is_numeric(node) and not node.name:
                 return {(): _rounded(node.value)} if node.value else {}
@@ -315,8 +325,9 @@ def _order(factor: tuple[Expression, float]) -> tuple[bool, bool, str, float]:
     return bool(base.args), base.op != "constant", base.name or _signature(base), exponent
 
 
+@lru_cache(_REMEMBERED)
 def _signature(node: Expression) -> str:
-    return "".join([f"{part.op}{part.name or part.value}" for part in node.walk()])
+    return "".join(map(_signature, node.args)) + f"{node.op}{node.name or node.value}"
 
 
 def _term_order(monomial: Monomial) -> tuple[bool, list[tuple[bool, bool, str, float]]]:
