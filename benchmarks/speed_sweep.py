@@ -93,7 +93,7 @@ def time_calls(rows, columns):
         "`Formula.predict`": lambda: formula.predict(X),
         "The same formula in NumPy": lambda: law(X),
     }
-    return {label: f"{1000 * least_seconds(call):.3g} ms" for label, call in calls.items()}
+    return {label: f"{1000 * least_seconds(call):.4g} ms" for label, call in calls.items()}
 
 
 def least_seconds(call):

@@ -8,8 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from joblib import cpu_count
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, check_random_state
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+)
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from srframe.data.readers import header_of, table_of
@@ -29,6 +35,8 @@ _PROBLEM_PARAMETERS = (
     "operators", "loss", "guesses", "template", "constants", "required", "max_size", "max_depth",
     "validation", "split", "description",
 )  # fmt: skip
+_CORES = cpu_count()
+_CHECKED_CELLS = 1_000_000
 _MERGED_ROWS = 20_000  # Sorting larger tables costs more than the search that follows.
 
 
@@ -178,7 +186,8 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, *, groups: Any = None, index: int | None = None) -> np.ndarray:
         """`index` picks a row of `equations_` in place of the chosen one."""
         X, numbers = self._rows(X, groups)
-        return _by_target([run.equation(index).formula.predict(X, numbers) for run in self.runs_])
+        formulas, jobs = [run.equation(index).formula for run in self.runs_], self._jobs()
+        return _by_target([formula.predict(X, numbers, jobs) for formula in formulas])
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, groups: Any = None, index: int | None = None
@@ -282,12 +291,31 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             labels = _labels_of(X)
             if labels and labels != self.column_labels_:
                 raise InputError(f"X has the columns {labels}, but fit had {self.column_labels_}.")
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = validate_data(self, X, dtype=np.float64, reset=False, ensure_all_finite=False)
+        self._check_finite(X)
         known = self.runs_[0].best.formula.group_labels
         if groups is None or not known:
             return X, None
         check_consistent_length(X, groups)
         return X, number_groups(_as_labels(groups), known)
+
+    def _check_finite(self, X: np.ndarray) -> None:
+        """In a large table, the columns that no formula reads would take most of the time."""
+        symbols = list(self.runs_[0].best.formula.symbols)
+        parts = [X]
+        if X.size > _CHECKED_CELLS:
+            used = {
+                s for run in self.runs_ for e in run.front for s in e.formula.explicit.variables
+            }
+            if 4 * len(used) < len(symbols):
+                parts = [X[:, symbols.index(symbol)] for symbol in used]
+        for part in parts:
+            assert_all_finite(part, input_name="X")
+
+    def _jobs(self) -> int:
+        """None and -1 are all cores, and -2 all but one."""
+        jobs = self.n_jobs or -1
+        return jobs if jobs > 0 else max(_CORES + 1 + jobs, 1)
 
     def _options(self) -> "RunOptions":
         from srframe.core import RunOptions
@@ -295,9 +323,6 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        jobs = self.n_jobs
-        if jobs is not None and jobs < 0:
-            jobs = max(RunOptions.checked({}).threads + 1 + jobs, 1)
         names = ("pipeline", "preset", "time_limit", "max_candidates", "device", "llm", "model")
         paths = {name: getattr(self, name) for name in ("knowledge", "learn")}
         return RunOptions.from_config(
@@ -305,7 +330,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             **{name: getattr(self, name) for name in (*names, "settings")},
             **{name: path and str(path) for name, path in paths.items()},
             seed=int(seed),
-            jobs=jobs,
+            jobs=self._jobs(),
         )
 
     def _spec(self, units: dict[str, str], descriptions: dict[str, str]) -> "ProblemSpec":

@@ -1,5 +1,6 @@
 """From a problem file or a table on disk to one study for each target."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str
     else:
         table = read_table(spec.data, sheet=spec.sheet, decimal=spec.decimal)
     register_operators(spec)
-    if len(_targets(table, spec)) > 1:
+    if len(_columns(table, spec.target)) > 1:
         raise InputError("A formula is fitted to one target. Name it with --target.")
     if spec.inputs is None:
         headers = [column.header for column in table.columns if column.header]
@@ -77,7 +78,7 @@ def restate(problem: Problem, seed: int = 0, **given: Any) -> Study:
 
 
 def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
-    targets = _targets(table, spec)
+    targets = _columns(table, spec.target)
     for name, _ in spec.column_specs():
         table.column(name)
     studies = [_study(table, spec, target.header, targets, seed) for target in targets]
@@ -88,10 +89,14 @@ def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
     return [_with_test(study, test) for study in studies]
 
 
-def _targets(table: Table, spec: ProblemSpec) -> list[Column]:
-    # The comma may be part of one header, as in "Pressure, kPa".
-    whole = table.find(", ".join(spec.target)) if len(spec.target) > 1 else None
-    return [whole] if whole else list(dict.fromkeys(map(table.column, spec.target)))
+def _columns(table: Table, names: Sequence[str]) -> list[Column]:
+    """The named columns. Two names may be the halves of one header, as in "Pressure, kPa"."""
+    columns, pending = [], list(names)
+    while pending:
+        whole = table.find(", ".join(pending[:2])) if len(pending) > 1 else None
+        columns.append(whole or table.column(pending[0]))
+        del pending[: 2 if whole else 1]
+    return list(dict.fromkeys(columns))
 
 
 def _study(
@@ -106,7 +111,7 @@ def _study(
     chosen = select(
         table,
         target,
-        spec.inputs,
+        None if spec.inputs is None else [c.header for c in _columns(table, spec.inputs)],
         numbers=[column for column in (weights, errors) if column],
         labels=[column for column in (group, None if is_input_too else split_by) if column],
         unused=targets,

@@ -232,7 +232,9 @@ def _from_arrow(column: Any, marks: set[str], header: str) -> Cells:
 
     kind = column.type
     if any(test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
-        return Cells(column.cast(pa.float64(), safe=False).to_numpy())
+        # Joined by NumPy, because Arrow's pool would keep the memory after the table is dropped.
+        chunks = column.cast(pa.float64(), safe=False).chunks
+        return Cells(np.concatenate([[], *(c.to_numpy(zero_copy_only=False) for c in chunks)]))
     if pa.types.is_nested(kind) or pa.types.is_duration(kind) or pa.types.is_binary(kind):
         return Cells(np.full(len(column), np.nan), np.full(len(column), f"a {kind}", dtype=object))
     coded = column.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()

@@ -207,7 +207,7 @@ def _scale_offsets(columns: list[Variable], declared: list[Constant]) -> list[Co
     offsets = {}
     for unit in (parse_unit(column.unit) for column in columns if column.unit):
         if str(unit) in _ABSOLUTE_ZERO:
-            offsets[_ABSOLUTE_ZERO[str(unit)]] = f"delta_{unit}"
+            offsets[_ABSOLUTE_ZERO[str(unit)]] = f"{unit:~}"
     taken = [column.name for column in columns] + [entry.name for entry in declared]
     names = symbols_for(["T_zero"] * len(offsets), taken)
     return [

@@ -1,6 +1,7 @@
 """A fitted formula together with the columns that it reads."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from srframe.expr import (
 )
 
 _BLOCK_ROWS = 16_384  # Intermediate values of this many rows stay in the processor's cache.
+_THREAD_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,26 @@ class Formula:
             for (symbol, column), name in zip(self.symbols.items(), bare, strict=True)
         }
 
-    def predict(self, X: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    def predict(self, X: np.ndarray, groups: np.ndarray | None = None, jobs: int = 1) -> np.ndarray:
         """The value on each row of `X`, whose columns are in the order of `symbols`.
 
         `groups` holds each row's position in `group_labels`.
         """
         predictions = np.empty(len(X))
-        for start in range(0, len(X), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            columns = dict(zip(self.symbols, X[rows].T, strict=True))
-            predictions[rows] = evaluate(
-                self.explicit, columns, None if groups is None else groups[rows]
-            )
+
+        def fill(start: int, stop: int) -> None:
+            for first in range(start, stop, _BLOCK_ROWS):
+                rows = slice(first, min(first + _BLOCK_ROWS, stop))
+                columns = dict(zip(self.symbols, X[rows].T, strict=True))
+                own = None if groups is None else groups[rows]
+                predictions[rows] = evaluate(self.explicit, columns, own)
+
+        if (threads := min(jobs, len(X) // _THREAD_ROWS)) < 2:
+            fill(0, len(X))
+            return predictions
+        edges = np.linspace(0, len(X), threads + 1).astype(int)
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, edges[:-1], edges[1:]))
         return predictions
 
     def display(self, digits: int = 4) -> str:

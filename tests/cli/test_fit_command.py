@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pint
 import pytest
 from commands import noise, srframe, uniform, write_table
 from scipy.optimize import curve_fit
@@ -42,6 +43,17 @@ def test_from_python_with_errors_and_a_column_named_like_a_function():
 def test_constants_per_group():
     columns = {"run": ["a", "b"] * 30, "x": X, "y": X * np.tile([2.0, 3.0], 30)}
     assert fit(columns, "k*x", group="run").constants == {"k": pytest.approx({"a": 2, "b": 3})}
+
+
+@pytest.mark.parametrize(("unit", "per_kilopascal"), [("kPa", 1), ("Pa", 1000), ("bar", 0.01)])
+def test_a_declared_constant_is_reported_in_the_unit_that_its_value_has(unit, per_kilopascal):
+    columns = {"T": X, "V": Y, "p": 8.314 * (X + 273.15) / Y * per_kilopascal}
+    units, constants = {"T": "°C", "V": "L", "p": unit}, {"nR": {"unit": "J/K"}}
+    found, _ = fit(
+        columns, "nR*(T + T_zero)/V", units=units, constants=constants
+    ).equation.constants()
+    assert pint.Quantity(found.value, found.unit).m_as("J/K") == pytest.approx(8.314)
+    assert (found.unit == "J/K") == (unit == "kPa")
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,13 @@ def test_bad_input_names_its_cause_and_leaves_no_run(data, options, cause):
     assert not Path("out").exists()
 
 
+def test_a_header_may_hold_a_comma(data):
+    x, z = uniform(2)
+    write_table(data, {"p, kPa": x * z, "v, m/s": x, "unused": z, "z": z})
+    result = search(data, *QUICK, "--target", "p, kPa", "--inputs", "v, m/s,z")
+    assert (result["target"], list(result["symbols"].values())) == ("p, kPa", ["v, m/s", "z"])
+
+
 def test_a_missing_file_or_run(data):
     assert "does not exist" in srframe("run", "nothing.csv", status=2).stderr
     for command in ("show", "resume", "export", "report"):

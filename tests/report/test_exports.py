@@ -116,6 +116,6 @@ def test_latex_keeps_every_digit_unless_asked_and_escapes_names():
     assert export(formula, "latex", digits=4).startswith(r"P = 365.3 \,")
 
 
-def test_predict_in_blocks_equals_numpy():
-    X = np.random.default_rng(0).uniform(1, 2, (40_000, 2))
-    assert (plain(call("sin", x) / z).predict(X) == np.sin(X[:, 0]) / X[:, 1]).all()
+def test_predict_in_blocks_and_threads_equals_numpy():
+    X = np.random.default_rng(0).uniform(1, 2, (400_003, 2))
+    assert (plain(call("sin", x) / z).predict(X, jobs=2) == np.sin(X[:, 0]) / X[:, 1]).all()
