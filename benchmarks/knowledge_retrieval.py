@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from srframe.knowledge import Embedder, KnowledgeIndex, load_entries, locate
-from srframe.knowledge.bases import VERSION, to_toml
+from srframe.knowledge.files import VERSION, to_toml
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--entries", type=int, default=10_000)

@@ -27,7 +27,7 @@ def list_(
     base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False
 ) -> None:
     """List the shipped bases, or the entries of one."""
-    from srframe.knowledge.bases import load_entries, locate, read_base
+    from srframe.knowledge.files import load_entries, locate, read_base
 
     if chosen := base or knowledge:
         _show(load_entries(locate(chosen)), json)
@@ -56,8 +56,8 @@ def search(
     json: options.Json = False,
 ) -> None:
     """Find entries by meaning, by default in all the shipped bases."""
-    from srframe.knowledge.bases import load_entries
     from srframe.knowledge.embedding import DEFAULT_EMBEDDER
+    from srframe.knowledge.files import load_entries
     from srframe.knowledge.index import open_index
 
     if not query.strip():
@@ -73,7 +73,7 @@ def check(
     base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False
 ) -> None:
     """Name every fault by file, entry and field. Exits with 2 if there is one."""
-    from srframe.knowledge.bases import read_base
+    from srframe.knowledge.files import read_base
 
     files = [read_base(path) for path in _paths(base or knowledge)]
     faults = [fault for file in files for fault in file.faults]
@@ -111,7 +111,7 @@ def add(
 ) -> None:
     """Split a formula into entries, and add those that the base lacks."""
     from srframe.knowledge.adding import entries_from_formula
-    from srframe.knowledge.bases import add_entries, own_file
+    from srframe.knowledge.files import add_entries, own_file
     from srframe.llm import LlmClient
 
     if not (path := base or to):
@@ -136,7 +136,7 @@ def add(
 
 
 def _paths(names: str | None) -> list[Path]:
-    from srframe.knowledge.bases import SHIPPED, locate
+    from srframe.knowledge.files import SHIPPED, locate
 
     return locate(names or str(SHIPPED))
 

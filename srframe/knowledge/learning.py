@@ -3,7 +3,7 @@
 from srframe.core import Context
 from srframe.data.problem import Problem
 from srframe.expr import Expression
-from srframe.knowledge.bases import add_entries
+from srframe.knowledge.files import add_entries
 from srframe.knowledge.reflection import Reflection
 from srframe.knowledge.settings import KnowledgeSettings
 from srframe.knowledge.symbols import column_symbol, symbols_of

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from srframe.expr import Expression, to_display, variable, written_out
-from srframe.knowledge.bases import unused_name
 from srframe.knowledge.definitions import (
     GRAMMAR,
     Definition,
@@ -18,6 +17,7 @@ from srframe.knowledge.definitions import (
     read_definition,
 )
 from srframe.knowledge.entry import MAX_TEXT, Entry
+from srframe.knowledge.files import unused_name
 from srframe.knowledge.fingerprint import CONSTANT, fingerprint
 from srframe.knowledge.splitting import entry_of, form_of, sub_terms
 from srframe.knowledge.symbols import Symbol, unit_of

@@ -9,10 +9,10 @@ from pathlib import Path
 from srframe.core import Context
 from srframe.errors import InputError
 from srframe.expr import Expression
-from srframe.knowledge.bases import load_entries, locate, own_file
 from srframe.knowledge.checks import TermChecker
 from srframe.knowledge.embedding import DEFAULT_EMBEDDER, EmbedderError
 from srframe.knowledge.entry import Entry
+from srframe.knowledge.files import load_entries, locate, own_file
 from srframe.knowledge.index import NONE, KnowledgeIndex, open_index
 from srframe.knowledge.matching import Binding, Matcher
 from srframe.knowledge.settings import KnowledgeSettings

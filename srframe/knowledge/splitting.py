@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from srframe.expr import Expression, constant, name_constants, number, written_out
 from srframe.expr.algebra import is_plain
 from srframe.expr.expression import is_numeric
-from srframe.knowledge.bases import unused_name
 from srframe.knowledge.entry import Entry, Ingredient
+from srframe.knowledge.files import unused_name
 from srframe.knowledge.fingerprint import CONSTANT, fingerprint
 from srframe.knowledge.symbols import Symbol
 

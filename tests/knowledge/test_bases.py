@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from srframe.cli.app import app
 from srframe.errors import InputError
 from srframe.knowledge import Entry, add_entries, load_entries, locate, read_base
-from srframe.knowledge.bases import SHIPPED
+from srframe.knowledge.files import SHIPPED
 
 SAMPLE = Path(__file__).parent / "samples" / "version-1.toml"
 

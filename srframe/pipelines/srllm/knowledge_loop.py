@@ -8,10 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from srframe.expr import Expression
-from srframe.knowledge.bases import GENERAL, add_entries
 from srframe.knowledge.consultation import Consultation
 from srframe.knowledge.definitions import read_definition
 from srframe.knowledge.evidence import weigh
+from srframe.knowledge.files import GENERAL, add_entries
 from srframe.knowledge.index import NONE
 from srframe.knowledge.inference import inference_requests
 from srframe.knowledge.learning import learn, reflection_on, source_of

@@ -7,9 +7,9 @@ from typing import Any
 
 from srframe.core import Context
 from srframe.expr import Expression, constant, from_data, to_data
-from srframe.knowledge.bases import unused_name
 from srframe.knowledge.checks import TermChecker
 from srframe.knowledge.definitions import Definition
+from srframe.knowledge.files import unused_name
 from srframe.knowledge.settings import KnowledgeSettings
 from srframe.knowledge.symbols import Symbol, symbols_of, unit_of
 from srframe.llm import Rejected

@@ -23,7 +23,7 @@ LEARNED_FILE = "learned.toml"
 MAX_BYTES = 50_000_000
 _FAULTS_SHOWN = 10
 
-_IN_WHEEL = Path(__file__).resolve().parent / "shipped"
+_IN_WHEEL = Path(__file__).resolve().parent / "bases"
 SHIPPED = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_WHEEL.parents[2] / "knowledge_bases"
 
 
