@@ -12,7 +12,7 @@ case $mode in
 feynman) bench feynman --track units --max-candidates 100000 --pipeline srllm "$@" ;;
 fundamental) bench fundamental --track data --max-candidates 100000 --pipeline srllm "$@" ;;
 ablations)
-    for arm in no-derived-leaves no-cache no-visits no-sac no-promotion priors-only; do
+    for arm in no-derived-leaves no-cache no-visits no-sac priors-only; do
         set -- --pipeline "$arms/$arm.toml" "$@"
     done
     bench feynman --track units --max-candidates 20000 --pipeline srllm "$@"

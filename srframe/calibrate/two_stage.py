@@ -27,11 +27,14 @@ class TwoStage(Calibrator):
     def calibrate(self, batch: Batch) -> Fits:
         started, losses = fit(batch, EVALUATE_ONLY, self.context.options.seed, self.context.jobs)
         values = started.values_by_group(batch.rows.group_count)
-        counts = batch.constant_counts
+        counts, budget = batch.constant_counts, self.context.budget
         has_start = started.sum_nodes(np.isnan(started.nodes["value"])) == 0
         is_in_limits = (counts <= MAX_CONSTANTS) & (batch.sizes <= MAX_NODES)
         with np.errstate(all="ignore"):
             for item in np.flatnonzero((counts > 0) & has_start & is_in_limits).tolist():
+                # A batch can take many seconds. What is left of it stays at its starts.
+                if budget.stop_reason or not budget.seconds_left:
+                    break
                 surface = Surface(started, item, values)
                 self._first_stage(surface)
                 if _EXACT_LOSS < surface.best_loss < self.settings.gate:

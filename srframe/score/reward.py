@@ -30,10 +30,10 @@ class RewardScorer(Scorer):
     """A weighted sum of three terms that lie between 0 and 1. An invalid formula gets 0."""
 
     class Settings(Settings):
-        fit_weight: float = Field(0.7, ge=0, description="Weight of 1/(1 + error**error_power).")
+        fit_weight: float = Field(0.85, ge=0, description="Weight of 1/(1 + error**error_power).")
         similarity_weight: float = Field(0.075, ge=0, description="Counts if there are anchors.")
-        complexity_weight: float = Field(0.3, ge=0, description="Weight of the simplicity term.")
-        error_power: float = Field(0.25, gt=0, description="Under 1, small errors still differ.")
+        complexity_weight: float = Field(0.15, ge=0, description="Weight of the simplicity term.")
+        error_power: float = Field(0.5, gt=0, description="Under 1, small errors still differ.")
         length: int | None = Field(75, ge=1, description="L in exp(-complexity/(4L/3)).")
         anchors: tuple[str, ...] = Field((), description="Expert formulas to resemble.")
 

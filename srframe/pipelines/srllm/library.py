@@ -102,7 +102,7 @@ class Library:
         return self._put(name, expression, "composite", description)
 
     def derive(self, stem: str, expression: Expression, description: str) -> bool:
-        """Add a leaf under a spare name, if it is new and its units agree.
+        """Add a leaf under a spare name, if it is new and obeys the units and operators.
 
         Declared constants lose their fitted values, and the others their names.
         """
@@ -113,7 +113,8 @@ class Library:
             )
         )
         is_consistent = dimension_of(expression, self._context.problem.dimensions) is not None
-        if not (expression.args and is_consistent) or self._twin_of(expression):
+        is_allowed = expression.operators <= self._context.allowed
+        if not (expression.args and is_consistent and is_allowed) or self._twin_of(expression):
             return False
         self._put(self._spare_name(stem), expression, "derived", description)
         return True
