@@ -2,14 +2,14 @@
 
 from pydantic import Field
 
-from srframe.core import Batch, Calibrator, Fits, Settings
+from srframe.core import Batch, Calibrator, Fits
 from srframe.kernels import Effort, fit
 
 
 class LeastSquares(Calibrator):
     """Bounded Levenberg-Marquardt in compiled batches, with linear constants solved exactly."""
 
-    class Settings(Settings):
+    class Settings(Calibrator.Settings):
         starts: int = Field(default=1, ge=1, description="Starts for each expression.")
         iterations: int = Field(default=12, ge=0, description="Steps that every start may take.")
         most_iterations: int = Field(

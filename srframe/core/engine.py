@@ -72,7 +72,7 @@ class Engine:
 
     def candidates(self) -> list[Expression]:
         """Every formula on any front."""
-        fronts = (self.front, *self.side_fronts.values())
+        fronts = (self.front, self.by_score, *self.side_fronts.values())
         return list(dict.fromkeys(entry.expression for front in fronts for entry in front.entries))
 
     def state(self) -> dict[str, Any]:
@@ -183,16 +183,23 @@ class Engine:
                 formula, problem.names, problem.rows
             ):
                 losses = [
-                    e.loss for front in fronts for e in front.entries if e.size < formula.size
+                    e.loss
+                    for front in fronts
+                    for e in front.entries
+                    if e.expression.size < formula.size
                 ]
                 if stands_out(formula, losses):
                     self.budget.stop("exact")
 
     def _side_front(self, key: int) -> Front:
-        self.side_fronts[key] = self.side_fronts.pop(key, None) or Front(self.context.admits)
+        self.side_fronts[key] = self.side_fronts.pop(key, None) or self._new_side_front()
         if len(self.side_fronts) > _SIDE_FRONTS:
             del self.side_fronts[next(iter(self.side_fronts))]
         return self.side_fronts[key]
+
+    def _new_side_front(self) -> Front:
+        # Of two formulas of a size, the one with fewer constants may be the better in the end.
+        return Front(self.context.admits, constant_size=1)
 
     def _close(self) -> None:
         with ExitStack() as stack:

@@ -20,24 +20,27 @@ class Entry(NamedTuple):
 class Front:
     """Admitted expressions, each with a lower loss than every smaller one."""
 
-    def __init__(self, admits: Callable[[Expression], bool]) -> None:
+    def __init__(self, admits: Callable[[Expression], bool], constant_size: int = 0) -> None:
+        """Each free constant counts as `constant_size` more nodes, in `Entry.size` too."""
+        self._constant_size = constant_size
         self.entries: tuple[Entry, ...] = ()
         self._admits = admits
         self._set([])
 
     def offer(self, batch: Batch, losses: np.ndarray) -> list[int]:
         """Take in what improves the front, and return those items of the batch."""
-        hopeful = np.flatnonzero(
-            losses < self._bars[np.searchsorted(self._sizes, batch.sizes, "right")]
-        )
+        sizes = batch.sizes
+        if self._constant_size:
+            sizes = sizes + self._constant_size * batch.constant_counts
+        hopeful = np.flatnonzero(losses < self._bars[np.searchsorted(self._sizes, sizes, "right")])
         taken: list[int] = []
         refusals, smallest = 0, np.inf
-        for item in hopeful[np.lexsort((batch.sizes[hopeful], losses[hopeful]))].tolist():
-            if batch.sizes[item] >= smallest:
+        for item in hopeful[np.lexsort((sizes[hopeful], losses[hopeful]))].tolist():
+            if sizes[item] >= smallest:
                 continue
             expression = batch[item]
             if self._admits(expression):
-                smallest = int(batch.sizes[item])
+                smallest = int(sizes[item])
                 self._set([*self.entries, Entry(expression, smallest, float(losses[item]))])
                 taken.append(item)
             elif (refusals := refusals + 1) == _REFUSALS_PER_OFFER:

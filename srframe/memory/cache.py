@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Batch, Fits, Memory, Scored, Settings
+from srframe.core import Batch, Fits, Memory, Scored
 from srframe.kernels.nodes import NODE
 
 
 class Cache(Memory):
     """Results by key, in flat arrays. When it is full, the older half is dropped."""
 
-    class Settings(Settings):
+    class Settings(Memory.Settings):
         capacity: int = Field(
             default=200_000, ge=0, description="Results kept; 0 keeps one batch's."
         )

@@ -133,7 +133,7 @@ def _contenders(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
     kept = np.zeros(len(formulas), bool)
     for figures in (np.maximum(losses, gauge.floor), medians):
         least = np.inf
-        for item in np.lexsort((figures, fitted.costs)):
+        for item in np.lexsort((figures, fitted.costs + fitted.constant_counts)):
             kept[item] |= figures[item] < _NEAR_FRONT * least
             least = min(least, figures[item])
     return list(compress(formulas, kept))

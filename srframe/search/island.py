@@ -48,7 +48,7 @@ class Island:
         context, rng, elites, habits = self.context, self.context.rng, self.elites, self.habits
         cells = np.flatnonzero(elites.sizes)
         if not len(cells):
-            self.stale_rounds += 1_000_000
+            self.rounds, self.stale_rounds = 0, 1_000_000  # Nothing was valid: start afresh.
             return hints.take([])
         cells = cells[elites.costs[cells] <= max(habits.most_cost, elites.costs[cells[0]])]
         self._note_progress(cells)

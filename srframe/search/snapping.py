@@ -72,7 +72,9 @@ def _with_leaves(formula: Expression, leaves: dict[int, Expression]) -> Expressi
 def _snaps(gauge: Gauge, current: Measured, coefficients: bool) -> Iterator[_Snap]:
     nodes = list(current.expression.walk())
     errors = iter(_standard_errors(gauge, current))
-    seen = set()
+    # With few rows to spare the errors are themselves uncertain: Student's t, to second order.
+    spare = max(len(gauge.rows) - len(current.expression.constants), 1)
+    reach, seen = _MOST_ERRORS * (1 + 2.5 / spare + 5.75 / spare**2), set()
     for place, leaf in enumerate(nodes):
         if leaf.op != "constant" or (leaf.name and leaf.name in seen):
             continue
@@ -85,7 +87,7 @@ def _snaps(gauge: Gauge, current: Measured, coefficients: bool) -> Iterator[_Sna
             error = max(error, _EXACT_PRECISION * abs(leaf.value))
         for value, spacing in _simple_values(leaf.value, above, coefficients):
             distance = abs(value - leaf.value)
-            if value and distance <= _MOST_ERRORS * error and 2 * error <= spacing:
+            if value and distance <= reach * error and 2 * error <= spacing:
                 yield _Snap(distance / spacing + error / spacing, place, value)
                 break
 

@@ -42,10 +42,15 @@ def test_canonical_forms_and_rewrites_keep_the_value(low, positive):
 @pytest.mark.parametrize(
     ("first", "second"),
     [
-        ("x*(y*z) + 1", "1 + z*x*y"), ("x - (y - z)", "z + x - y"), ("x/y/z", "x/(z*y)"), ("x*x*x/x", "square(x)"),
-        ("exp(x)*exp(y)", "exp(y + x)"), ("sin(x + pi/2)", "cos(-x)"), ("(2*x + 2*y)/2", "x + y"),
+        ("x*(y*z) + 1", "1 + z*x*y"),
+        ("x - (y - z)", "z + x - y"),
+        ("x/y/z", "x/(z*y)"),
+        ("x*x*x/x", "square(x)"),
+        ("exp(x)*exp(y)", "exp(y + x)"),
+        ("sin(x + pi/2)", "cos(-x)"),
+        ("(2*x + 2*y)/2", "x + y"),
     ],
-)  # fmt: skip
+)
 def test_equal_formulas_have_one_form(first, second):
     assert canonical(parse(first)) == canonical(parse(second))
 

@@ -49,14 +49,29 @@ def test_sympy_formulas_come_back():
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("", "empty"), ("x +", "syntax"), ("2x", "syntax"), ("x.real", "syntax"), ("'x'", "syntax"), ("x[0]", "syntax"),
-        ("lambda: 1", "syntax"), ("x if y else z", "syntax"), ("sin(x, y)", "syntax"), ("x\0", "syntax"), ("?", "syntax"),
-        ("True", "syntax"), ("open(x)", "unknown function"), ("speed", "unknown name"), ("9**9**9**9", "not finite"),
-        ("1e999", "not finite"), ("(" * 3000 + "x" + ")" * 3000, "too deep"), ("+".join("x" * 500), "too large"),
-        ("x" * 10_000, "too large"), ("+".join(f"c{k}" for k in range(70)), "too large"),
+        ("", "empty"),
+        ("x +", "syntax"),
+        ("2x", "syntax"),
+        ("x.real", "syntax"),
+        ("'x'", "syntax"),
+        ("x[0]", "syntax"),
+        ("lambda: 1", "syntax"),
+        ("x if y else z", "syntax"),
+        ("sin(x, y)", "syntax"),
+        ("x\0", "syntax"),
+        ("?", "syntax"),
+        ("True", "syntax"),
+        ("open(x)", "unknown function"),
+        ("speed", "unknown name"),
+        ("9**9**9**9", "not finite"),
+        ("1e999", "not finite"),
+        ("(" * 3000 + "x" + ")" * 3000, "too deep"),
+        ("+".join("x" * 500), "too large"),
+        ("x" * 10_000, "too large"),
+        ("+".join(f"c{k}" for k in range(70)), "too large"),
     ],
     ids=lambda value: value[:12],
-)  # fmt: skip
+)
 def test_bad_text_is_refused_with_a_reason(text, reason):
     with pytest.raises(ParseError) as refusal:
         parse(text, NAMES)

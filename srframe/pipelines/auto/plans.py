@@ -7,6 +7,7 @@ import numpy as np
 
 from srframe.core import Rows
 from srframe.kernels.rows import typical_size
+from srframe.pipelines.auto.outlook import Outlook
 from srframe.search.noise import relative_weights
 
 _MOST_COSTS = (1.2, 0.8, 1.0, 1.5, 0.9)
@@ -37,58 +38,38 @@ class Plan:
         return cls(**{**state, "strictness": tuple(state["strictness"])})
 
 
-def sampled(weighted: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows that cover the data, in a new order, without those that have no weight."""
-    usable = np.flatnonzero(weighted.weights)
-    return rng.permutation(usable[weighted.take(usable).covering(count, rng)])
-
-
 def explorer_plan(
-    source: Rows,
-    weighted: Rows,
-    serial: int,
-    rows: int,
-    most_cost: float,
-    is_rough: bool,
-    by_units: bool,
-    rng: np.random.Generator,
+    outlook: Outlook, serial: int, rows: int, most_cost: float, by_units: bool
 ) -> Plan:
     """Explorers take turns at absolute, logarithmic and relative errors, and at limits on cost.
 
-    Once no exact law seems near, every other one fits more rows and settles for smaller gains.
-    `weighted` is `source` under the noise model.
+    Once no exact law seems near, about half fit more rows and settle for smaller gains. Under
+    strict units every third ignores them: what it finds counts only if it obeys them anyway.
     """
-    by_units = by_units and serial % 3 < 2
-    if is_rough and rng.random() < 0.5:
-        index = sampled(weighted, 3 * rows, rng)
+    source, by_units = outlook.context.rows, by_units and serial % 3 < 2
+    if outlook.is_rough and outlook.context.rng.random() < 0.5:
+        index = _sampled(outlook, 3 * rows)
+        weights = outlook.weighted.weights[index]
         return Plan(
-            index,
-            weighted.weights[index],
-            strictness=(0.08, 0.4),
-            most_cost=1.6 * most_cost,
-            by_units=by_units,
+            index, weights, strictness=(0.08, 0.4), most_cost=1.6 * most_cost, by_units=by_units
         )
-    index = sampled(weighted, rows, rng)
-    weights, typical = source.weights[index], typical_size(source.y)
+    index = _sampled(outlook, rows)
+    weights = source.weights[index]
     if serial % 4 == 2:
         weights = weights * relative_weights(source.y[index], 1.0)
-    softness = (0.0, 1.0, 0.0, 0.03)[serial % 4] * typical
-    return Plan(
-        index,
-        weights,
-        softness,
-        serial % 4 > 0,
-        most_cost=most_cost * _MOST_COSTS[serial % 5],
-        by_units=by_units,
-    )
+    softness = (0.0, 1.0, 0.0, 0.03)[serial % 4] * typical_size(source.y)
+    most_cost *= _MOST_COSTS[serial % len(_MOST_COSTS)]
+    return Plan(index, weights, softness, serial % 4 > 0, most_cost=most_cost, by_units=by_units)
 
 
-def keeper_plan(weighted: Rows, rows: int, by_units: bool, rng: np.random.Generator) -> Plan:
+def keeper_plan(outlook: Outlook, rows: int, by_units: bool) -> Plan:
     """The keeper fits many rows by the problem's own loss, at every price of cost."""
-    index = sampled(weighted, rows, rng)
-    return Plan(
-        index,
-        weighted.weights[index],
-        strictness=(4 / len(index), 0.5) if len(index) > 16 else (0.25, 0.5),
-        by_units=by_units,
-    )
+    index = _sampled(outlook, rows)
+    strictness = (min(4 / len(index), 0.25), 0.5)
+    return Plan(index, outlook.weighted.weights[index], strictness=strictness, by_units=by_units)
+
+
+def _sampled(outlook: Outlook, count: int) -> np.ndarray:
+    """Rows that cover the data, in a new order, without those that have no weight."""
+    usable, rng = np.flatnonzero(outlook.weighted.weights), outlook.context.rng
+    return rng.permutation(usable[outlook.weighted.take(usable).covering(count, rng)])

@@ -6,33 +6,40 @@ it stalls. Everything is scheduled by work done, so a seed and a candidate budge
 """
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Batch, Proposer, Scored, Settings
+from srframe.core import Batch, Proposer, Scored
 from srframe.core.constraints import plainest_formula
-from srframe.expr import Expression, constant
+from srframe.expr import Expression
 from srframe.memory.archive import Archive
 from srframe.pipelines.auto.cluster import ClusterIslands
 from srframe.pipelines.auto.hints import Hints
+from srframe.pipelines.auto.outlook import Outlook
 from srframe.pipelines.auto.plans import Plan, explorer_plan, keeper_plan
-from srframe.search.choice import NoiseModel, noise_model
+from srframe.pipelines.auto.seeds import MANY_INPUTS, exact_ratios, first_forms
 from srframe.search.frame import Frame
-from srframe.search.gauge import Gauge
 from srframe.search.growth import Mix
 from srframe.search.island import ROUNDS_PER_DRAW, Habits, Island
-from srframe.search.noise import is_white
-from srframe.search.stages import power_laws, rational_forms
 
-KEEPER = 0
-_RATIONAL_ROUND = 10
+KEEPER = 0  # Explorers have the places after it.
+_RATIONAL_ROUND = 10  # Growth solves most easy problems in less time than this stage takes.
 _KEEPER_ROWS = 256
 _KEEPER_PATIENCE = 24
-_ROUGH_LOSS, _ROUGH_RESTARTS = 1e-4, 10  # So poor after so many tries is no exact law.
-_RESTARTS_AT_NOISE_FLOOR = 24
-_MANY_INPUTS = 12
+_ROUND_WORK, _CANDIDATE_WORK = 8, 32  # Overheads, in candidates and in rows.
+
+
+@dataclass
+class _Tally:
+    rounds: int = 0
+    restarts: int = 0
+    turns: int = 0
+    place: int = 1
+    explorer_work: int = 0
+    keeper_work: int = 0
 
 
 class GrowthProposer(Proposer):
@@ -40,18 +47,18 @@ class GrowthProposer(Proposer):
 
     handles_constraints = True
 
-    class Settings(Settings):
+    class Settings(Proposer.Settings):
         explorers: int = Field(default=2, ge=1, le=12, description="Islands that restart.")
         rows: int = Field(default=64, ge=8, description="Rows that an explorer fits on.")
-        parents: int = Field(default=8, ge=1, description="Trees grown in a round at first.")
+        parents: int = Field(default=8, ge=1, description="Trees grown in a round.")
         patience: float = Field(
-            default=10, gt=0, description="Rounds without progress before the first restart."
+            default=10, gt=0, description="Rounds without progress before an early restart."
         )
         most_cost: float = Field(
             default=40, gt=0, description="The usual limit on an explorer's parents."
         )
         most_size: int = Field(
-            default=60, ge=1, le=96, description="Nodes in a formula, unless the problem says."
+            default=60, ge=1, le=96, description="Nodes, unless the problem sets a limit."
         )
         stop_at_noise: bool = Field(
             default=True, description="Stop when only noise seems to be left."
@@ -59,32 +66,20 @@ class GrowthProposer(Proposer):
         cluster_islands: int = Field(
             default=8, ge=1, description="Searches at a time under --scheduler."
         )
-        mix: Mix = Mix()
+        mix: Mix = Field(default=Mix(), description="Children of each kind for one parent.")
 
     def setup(self) -> None:
-        context, memory = self.context, self.context.parts.get("memory")
-        self.by_units = (
-            self.problem.strict_units
-            and self.problem.template is None
-            and any(map(np.any, self.problem.dimensions.values()))
-        )
+        context, problem, memory = self.context, self.problem, self.context.parts.get("memory")
+        self.by_units = problem.template is None and any(map(np.any, problem.dimensions.values()))
         self.frames = {by_units: Frame(context, by_units) for by_units in {False, self.by_units}}
         self.archive = memory if isinstance(memory, Archive) else Archive(context)
-        self.hints = Hints(context)
-        self.cluster = (
-            ClusterIslands(context, self.settings.cluster_islands)
-            if context.options.scheduler
-            else None
-        )
+        self.hints, self.outlook, self.tally = Hints(context), Outlook(context), _Tally()
+        self.cluster = None
+        if context.options.scheduler:
+            self.cluster = ClusterIslands(context, self.settings.cluster_islands)
         self.islands: dict[int, Island] = {}
         self.plans: dict[int, Plan] = {}
         self.arrivals: list[tuple[int, Batch]] = []  # Formulas that wait to join an island.
-        self.noise, self.weighted = NoiseModel(), context.rows
-        self.counts = dict.fromkeys(
-            ("rounds", "restarts", "turn", "explored", "kept", "last_gain", "is_white", "is_rough"),
-            0,
-        )
-        self.best_length = np.inf
         self._best: Expression | None = None
 
     def seed(self, results: Scored) -> None:
@@ -95,24 +90,24 @@ class GrowthProposer(Proposer):
         self.hints.add(formulas)
 
     def propose(self) -> Batch | list[Expression] | None:
-        counts = self.counts
-        counts["rounds"] += 1
-        if counts["rounds"] == 1:
-            return self._laws(self.frames[self.by_units]) + self.hints.poll()
-        if self.by_units and not self.frames[True].atoms:
+        tally, frame, rows = self.tally, self.frames[self.by_units], self.context.rows
+        tally.rounds += 1
+        if tally.rounds == 1:
+            return first_forms(frame, rows) + self.hints.poll()
+        if self.by_units and not frame.atoms:
             return None  # The units leave only a factor, which has been fitted.
-        if counts["rounds"] == _RATIONAL_ROUND:
-            return self._rational_forms()
+        if tally.rounds == _RATIONAL_ROUND:
+            return exact_ratios(frame, rows.sample(_KEEPER_ROWS, self.rng))
         if fresh := self.hints.poll():
-            self.arrivals += [(k, self.islands[k].frame.batch(fresh)) for k in self.islands]
+            self.arrivals += [(k, island.frame.batch(fresh)) for k, island in self.islands.items()]
         if self.cluster:
-            found = self.cluster.epoch(counts["rounds"] - 2, self.hints.formulas)
+            found = self.cluster.epoch(tally.rounds - 2, self.hints.formulas)
             self.welcome(found[::-1])
             return found or None
         if not self.arrivals:
-            place = self._whose_turn()
-            if not self._renew(place):
-                return self._breed(place)
+            self._renew(tally.place)
+        if not self.arrivals:
+            return self._breed()
         place, batch = self.arrivals.pop(0)
         return batch.on(self.islands[place].rows)
 
@@ -124,196 +119,112 @@ class GrowthProposer(Proposer):
         self._best = best
 
     def close(self) -> None:
+        if self.cluster:
+            self.cluster.close()
         if self._best and self.context.options.learn:
             from srframe.knowledge import learn
 
             learn(self.context, self._best)
-        if self.cluster:
-            self.cluster.close()
 
     def state(self) -> dict[str, Any]:
         return {
-            "counts": self.counts,
-            "best_length": np.array(self.best_length),
-            "noise": self.noise.state(),
+            "tally": asdict(self.tally),
+            "outlook": self.outlook.state(),
             "hints": self.hints.state(),
-            "islands": [
-                [k, self.plans[k].state(), island.state()] for k, island in self.islands.items()
-            ],
+            "islands": [[k, self.plans[k].state(), own.state()] for k, own in self.islands.items()],
             "arrivals": [[place, batch.state()] for place, batch in self.arrivals],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.counts, self.best_length = dict(state["counts"]), float(state["best_length"])
-        self.noise = NoiseModel.from_state(state["noise"])
-        self.weighted = self.noise.apply(self.context, self.context.rows)
+        self.tally, symbols = _Tally(**state["tally"]), self.problem.symbols
+        self.outlook.restore(state["outlook"])
         self.hints.restore(state["hints"])
         for place, plan, island in state["islands"]:
             self._found(place, Plan.from_state(plan)).restore(island)
-        self.arrivals = [
-            (k, Batch.from_state(batch, self.problem.symbols)) for k, batch in state["arrivals"]
-        ]
+        self.arrivals = [(k, Batch.from_state(batch, symbols)) for k, batch in state["arrivals"]]
 
-    def _laws(self, frame: Frame) -> list[Expression]:
-        """Each template filled with a constant and, where it only scales its hole, a power law."""
-        rows, laws = self.context.rows, []
-        values = frame.values(frame.atoms, rows)
-        for template in frame.templates:
-            fillers = [constant()]
-            if self.problem.template is None and rows.groups is None:
-                fillers += power_laws(frame.atoms, values, rows.y / frame.scale(template, rows))
-            else:
-                fillers += [constant() * atom for atom in frame.atoms[:_MANY_INPUTS]]
-            laws += [frame.filled(template, filler) for filler in fillers]
-        return frame.writable(laws)
-
-    def _rational_forms(self) -> list[Expression]:
-        frame, rows = self.frames[self.by_units], self.context.rows.sample(_KEEPER_ROWS, self.rng)
-        if self.problem.template is not None or not 0 < len(frame.atoms) <= _MANY_INPUTS:
-            return []
-        template = frame.templates[0]
-        forms = rational_forms(
-            frame.atoms, frame.values(frame.atoms, rows), rows.y / frame.scale(template, rows)
-        )
-        return frame.writable(
-            [self.context.algebra.simplify(frame.filled(template, form)) for form in forms]
-        )
-
-    def _whose_turn(self) -> int:
-        """Explorers take turns. The keeper gets a share of the work that grows with the run."""
-        counts, island = self.counts, self.islands.get(self.counts["turn"])
-        if counts["turn"] not in self.islands or (
-            island and island.rounds % ROUNDS_PER_DRAW == 0 < island.stale_rounds + island.rounds
-        ):
-            share = 0.8 if counts["is_rough"] else min(0.01 * counts["restarts"], 0.3)
-            is_due = KEEPER in self.islands and counts["kept"] < share * counts["explored"]
-            explorers = range(1, self.settings.explorers + 1)
-            next_explorer = (
-                explorers[counts["turn"] % len(explorers)]
-                if counts["turn"]
-                else int(self.rng.choice(explorers))
-            )
-            counts["turn"] = KEEPER if is_due else next_explorer
-        return counts["turn"]
-
-    def _breed(self, place: int) -> Batch:
-        island = self.islands[place]
+    def _breed(self) -> Batch:
+        tally, island = self.tally, self.islands[self.tally.place]
         alike = [other for other in self.islands.values() if other.frame is island.frame]
-        hints = self.hints.terms if not island.frame.by_units else self.hints.terms.take([])
+        hints = self.hints.terms.take([]) if island.frame.by_units else self.hints.terms
         children = island.breed(alike[self.rng.integers(len(alike))].elites, hints)
         self.archive.elites(island.rows)  # Marks it as in use.
-        self.counts["explored" if place else "kept"] += (len(children) + 8) * (
-            len(island.rows) + 32
-        )
+        work = (len(children) + _ROUND_WORK) * (len(island.rows) + _CANDIDATE_WORK)
+        if tally.place == KEEPER:
+            tally.keeper_work += work
+        else:
+            tally.explorer_work += work
+        if island.rounds % ROUNDS_PER_DRAW == 0:
+            self._pass_turn()
         return children
 
-    def _renew(self, place: int) -> bool:
+    def _pass_turn(self) -> None:
+        """Explorers take turns. The keeper gets a share of the work that grows with the run."""
+        tally = self.tally
+        share = 0.8 if self.outlook.is_rough else min(0.01 * tally.restarts, 0.3)
+        if KEEPER in self.islands and tally.keeper_work < share * tally.explorer_work:
+            tally.place = KEEPER
+        else:
+            tally.turns += 1
+            tally.place = 1 + tally.turns % self.settings.explorers
+
+    def _renew(self, place: int) -> None:
         """Replace an explorer that has stalled, or give a stalled keeper more rows."""
-        island, counts, settings, rows = (
-            self.islands.get(place),
-            self.counts,
-            self.settings,
-            self.context.rows,
-        )
-        if place == KEEPER:
-            assert island is not None
-            if island.stale_rounds < _KEEPER_PATIENCE or len(island.rows) >= np.count_nonzero(
-                self.weighted.weights
-            ):
-                return False
-            self._move_keeper(2 * len(island.rows))
-            return True
-        if (
-            island
-            and island.stale_rounds <= settings.patience * (1 + 0.1 * counts["restarts"]) ** 0.7
-        ):
-            return False
-        if island:
+        island = self.islands.get(place)
+        patience = self.settings.patience * (1 + 0.1 * self.tally.restarts) ** 0.7
+        if island is None:
+            self._explore(place)
+        elif place == KEEPER:
+            has_more = len(island.rows) < np.count_nonzero(self.outlook.weighted.weights)
+            if has_more and island.stale_rounds > _KEEPER_PATIENCE:
+                self._move_keeper(2 * len(island.rows))
+        elif island.stale_rounds > patience:
             self._retire(island)
-        count = settings.rows * (2 if len(self.problem.inputs) > _MANY_INPUTS else 1)
-        plan = explorer_plan(
-            rows,
-            self.weighted,
-            counts["restarts"],
-            count,
-            settings.most_cost,
-            bool(counts["is_rough"]),
-            self.by_units,
-            self.rng,
-        )
+            self._explore(place)
+
+    def _explore(self, place: int) -> None:
+        settings, serial, rows = self.settings, self.tally.restarts, self.context.rows
+        count = settings.rows * (2 if len(self.problem.inputs) > MANY_INPUTS else 1)
+        plan = explorer_plan(self.outlook, serial, count, settings.most_cost, self.by_units)
         frame = self._found(place, plan).frame
-        seeds = self._laws(frame)
-        if counts["restarts"] >= settings.explorers and self.rng.random() < 0.5:
-            seeds = (
-                [frame.filled(frame.templates[self.rng.integers(len(frame.templates))], constant())]
-                if frame.is_free or frame.by_units
-                else seeds
-            )
+        seeds = first_forms(frame, rows)
+        if (
+            serial >= settings.explorers
+            and self.problem.template is None
+            and self.rng.random() < 0.5
+        ):
+            seeds = [seeds[self.rng.integers(len(seeds))]] if frame.by_units else seeds[:1]
         if self.problem.required:
             seeds += frame.writable([plainest_formula(self.problem)])
-        if counts["restarts"] % 3 == 0:
+        if serial % 3 == 0:
             seeds += self.hints.formulas
-        counts["restarts"] += 1
+        self.tally.restarts += 1
         self.arrivals.append((place, frame.batch(seeds)))
-        return True
 
     def _retire(self, island: Island) -> None:
-        """Pass an explorer's front on to the keeper, and take stock of the noise."""
+        """Pass an explorer's front on to the keeper, and take stock."""
         if island.frame.by_units != self.by_units:
             return
         graduates, keeper = island.elites.take(island.elites.front()), self.islands.get(KEEPER)
         if keeper is None:
-            self._found(KEEPER, keeper_plan(self.weighted, _KEEPER_ROWS, self.by_units, self.rng))
+            self._found(KEEPER, keeper_plan(self.outlook, _KEEPER_ROWS, self.by_units))
             graduates = Batch.join([graduates, island.frame.batch(self.hints.formulas)])
         elif keeper.elites.sizes.any():
-            self._take_stock(keeper)
-        self.arrivals.append((KEEPER, graduates))
-
-    def _take_stock(self, keeper: Island) -> None:
-        counts, context, front = self.counts, self.context, keeper.elites.front()
-        length = -float(keeper.elites.scores[front[-1]]) * len(keeper.rows)
-        if length < self.best_length - 3:
-            self.best_length, counts["last_gain"] = length, counts["restarts"]
-        best = keeper.elites.take(front[-1:])[0]
-        if context.rows.groups is None:
-            residuals = Gauge(context, context.rows).predict(best) - context.rows.y
-            used = [self.problem.names.index(name) for name in sorted(best.variables)] or [0]
-            counts["is_white"] = int(is_white(context.rows.X[:, used], np.nan_to_num(residuals)))
-        is_poor = (
-            keeper.elites.losses[front[-1]] > _ROUGH_LOSS and counts["restarts"] > _ROUGH_RESTARTS
-        )
-        counts["is_rough"] = int(is_poor or (counts["is_white"] and counts["restarts"] > 4))
-        if counts["restarts"].bit_count() <= 2 and context.rows.groups is None:
-            noise = noise_model(
-                context, context.rows, list(keeper.elites.take(front[:: -(len(front) // 8 + 1)]))
-            )
-            has_changed = noise.kind != self.noise.kind
-            self.noise, self.weighted = noise, noise.apply(context, context.rows)
-            if has_changed:
+            if self.outlook.update(keeper.elites, self.tally.restarts):
                 self._move_keeper(len(keeper.rows))
-        idle = counts["restarts"] - counts["last_gain"]
-        if (
-            self.settings.stop_at_noise
-            and counts["is_white"]
-            and idle > max(_RESTARTS_AT_NOISE_FLOOR, counts["last_gain"])
-        ):
-            context.budget.stop("noise_floor")
+            if self.outlook.is_done and self.settings.stop_at_noise:
+                self.context.budget.stop("noise_floor")
+        self.arrivals.append((KEEPER, graduates))
 
     def _move_keeper(self, rows: int) -> None:
         elites = self.islands[KEEPER].elites
         self.arrivals.append((KEEPER, elites.take(np.flatnonzero(elites.sizes))))
-        self._found(KEEPER, keeper_plan(self.weighted, rows, self.by_units, self.rng))
-        self.best_length = np.inf
+        self._found(KEEPER, keeper_plan(self.outlook, rows, self.by_units))
+        self.outlook.forget_best()
 
     def _found(self, place: int, plan: Plan) -> Island:
-        settings = self.settings
-        habits = Habits(
-            plan.strictness,
-            plan.most_cost,
-            self.problem.max_size or settings.most_size,
-            settings.parents,
-            settings.mix,
-        )
+        settings, most_size = self.settings, self.problem.max_size or self.settings.most_size
+        habits = Habits(plan.strictness, plan.most_cost, most_size, settings.parents, settings.mix)
         elites = self.archive.elites(plan.rows(self.context.rows))
         self.plans[place] = plan
         self.islands[place] = Island(self.context, self.frames[plan.by_units], elites, habits)

@@ -24,27 +24,33 @@ PAIR, BASIC, PLAIN, TUNED, WRAP, SHIFT, SCALE, RAISE, VARY, LOGARITHM, OUTER = r
 
 # Each family's patterns, with how often each is drawn.
 _FAMILIES: dict[int, dict[str, float]] = {
-    PAIR: {"v*u": 8, "v/u": 6, "v - u": 2.5, "v + u": 1.5, "v*u**2": 1, "v/u**2": 1, "v**u": 0.3, "v + s*u": 1.5},
-    BASIC: {"u": 1, "1/u": 1, "u**2": 1, "log(u)": 1, "1/u**2": 1, "sqrt(u)": 1, "u**3": 1, "u*u": 1},
+    PAIR: {
+        "v*u": 8, "v/u": 6, "v - u": 2.5, "v + u": 1.5, "v*u**2": 1, "v/u**2": 1, "v**u": 0.3,
+        "v + s*u": 1.5,
+    },
+    BASIC: {
+        "u": 1, "1/u": 1, "u**2": 1, "log(u)": 1, "1/u**2": 1, "sqrt(u)": 1, "u**3": 1, "u*u": 1,
+    },
     PLAIN: {
-        "u": 10, "1/u": 2, "u**2": 4, "sqrt(u)": 1, "log(u)": 1.5, "sin(u)": 2, "cos(u)": 2, "exp(u)": 1,
-        "exp(-u)": 1, "tanh(u)": 0.5, "1/(1 + u)": 0.7, "1 - u": 0.5, "u**4": 0.3, "1/(1 + u**2)": 0.3,
-        "sqrt(1 - u**2)": 0.3, "exp(-u**2)": 0.3, "asin(u)": 0.2,
+        "u": 10, "1/u": 2, "u**2": 4, "sqrt(u)": 1, "log(u)": 1.5, "sin(u)": 2, "cos(u)": 2,
+        "exp(u)": 1, "exp(-u)": 1, "tanh(u)": 0.5, "1/(1 + u)": 0.7, "1 - u": 0.5, "u**4": 0.3,
+        "1/(1 + u**2)": 0.3, "sqrt(1 - u**2)": 0.3, "exp(-u**2)": 0.3, "asin(u)": 0.2,
     },
     TUNED: {
-        "exp(k*u)": 4, "sin(k*u + p)": 6, "sin(k*u)": 2, "cos(k*u)": 2, "1/(u + s)": 3, "u/(u + s)": 1.5,
-        "log(u + s)": 2, "sqrt(u + s)": 0.7, "u**e": 1.5, "tanh(k*u)": 1.5, "tanh(k*(u - m))": 1,
-        "exp(s/u)": 1, "exp(k*(u - m)**2)": 1.5, "exp(k*u**2)": 0.7, "1/(u**2 + s)": 1.5,
-        "1/((u - m)**2 + s)": 0.5, "1/(1 + exp(k*(u - m)))": 1, "u - m": 0.5, "(u - m)**2": 0.7,
-        "abs(u - m)": 0.3, "atan(k*u)": 0.2, "erf(k*u)": 0.1, "asin(k*u)": 0.2, "exp(k*u) - 1": 0.5,
-        "gamma(k*u)": 0.2,
+        "exp(k*u)": 4, "sin(k*u + p)": 6, "sin(k*u)": 2, "cos(k*u)": 2, "1/(u + s)": 3,
+        "u/(u + s)": 1.5, "log(u + s)": 2, "sqrt(u + s)": 0.7, "u**e": 1.5, "tanh(k*u)": 1.5,
+        "tanh(k*(u - m))": 1, "exp(s/u)": 1, "exp(k*(u - m)**2)": 1.5, "exp(k*u**2)": 0.7,
+        "1/(u**2 + s)": 1.5, "1/((u - m)**2 + s)": 0.5, "1/(1 + exp(k*(u - m)))": 1, "u - m": 0.5,
+        "(u - m)**2": 0.7, "abs(u - m)": 0.3, "atan(k*u)": 0.2, "erf(k*u)": 0.1, "asin(k*u)": 0.2,
+        "exp(k*u) - 1": 0.5, "gamma(k*u)": 0.2,
     },
     WRAP: {
         "u**e": 3, "sin(k*u)": 2, "sin(k*u + p)": 3, "cos(k*u)": 1, "tanh(k*u)": 2, "exp(k*u)": 3,
-        "exp(k*u) - 1": 1.5, "log(u + s)": 2, "log(1 + k*u)": 1, "log(u)": 1, "1/(u + s)": 2, "u/(u + s)": 1,
-        "sqrt(u + s)": 1.5, "(u + s)**e": 1, "1/sqrt(u + s)": 0.5, "sqrt(u**2 + s)": 0.7, "1/(u**2 + s)": 0.7,
-        "exp(k*u**2)": 0.7, "exp(s/u)": 0.5, "asin(k*u)": 0.7, "1/(1 + exp(k*(u - m)))": 1, "1/(exp(k*u) - 1)": 0.5,
-        "sin(u)": 0.5, "cos(u)": 0.5, "exp(u)": 0.5, "sqrt(u)": 0.5, "u**2": 0.7, "1/u": 0.5, "u": 0.5,
+        "exp(k*u) - 1": 1.5, "log(u + s)": 2, "log(1 + k*u)": 1, "log(u)": 1, "1/(u + s)": 2,
+        "u/(u + s)": 1, "sqrt(u + s)": 1.5, "(u + s)**e": 1, "1/sqrt(u + s)": 0.5,
+        "sqrt(u**2 + s)": 0.7, "1/(u**2 + s)": 0.7, "exp(k*u**2)": 0.7, "exp(s/u)": 0.5,
+        "asin(k*u)": 0.7, "1/(1 + exp(k*(u - m)))": 1, "1/(exp(k*u) - 1)": 0.5, "sin(u)": 0.5,
+        "cos(u)": 0.5, "exp(u)": 0.5, "sqrt(u)": 0.5, "u**2": 0.7, "1/u": 0.5, "u": 0.5,
         "atan(k*u)": 0.3, "erf(k*u)": 0.2, "abs(u)": 0.2, "gamma(k*u)": 0.1, "acos(k*u)": 0.2,
     },
     SHIFT: {"v + u*c": 1},
@@ -53,8 +59,8 @@ _FAMILIES: dict[int, dict[str, float]] = {
     VARY: {"v/u": 3, "v*u": 3, "v**2": 1, "v**e": 2, "(v/u)**2": 0.5},
     LOGARITHM: {"log(u)": 1},
     OUTER: {
-        "u": 5, "exp(u)": 4, "1/u": 2.5, "sqrt(u)": 1.5, "1/sqrt(u)": 0.7, "u**2": 0.5, "log(u)": 0.7,
-        "asin(u)": 0.3, "sin(u)": 0.3, "acos(u)": 0.1,
+        "u": 5, "exp(u)": 4, "1/u": 2.5, "sqrt(u)": 1.5, "1/sqrt(u)": 0.7, "u**2": 0.5,
+        "log(u)": 0.7, "asin(u)": 0.3, "sin(u)": 0.3, "acos(u)": 0.1,
     },
 }  # fmt: skip
 _LONGEST = 12

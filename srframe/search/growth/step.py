@@ -47,11 +47,11 @@ _threads = threading.local()
 class Mix(NamedTuple):
     """How many children of each kind a parent gets."""
 
-    insertions: int = 8
-    removals: int = 4
-    wraps: int = 3
+    insertions: int = 14
+    removals: int = 5
+    wraps: int = 5
     crossings: int = 1
-    regrowths: float = 1.0
+    regrowths: float = 1.5
     price: float = 0.04  # The fall in log error that one unit of cost must buy.
 
 
