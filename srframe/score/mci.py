@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Fits, Scorer, Settings
+from srframe.core import Fits, Scorer
 from srframe.core.exactness import rounding_loss
 from srframe.score.description_length import NATS_PER_NODE, description_length
 
@@ -19,9 +19,9 @@ class MciScorer(Scorer):
     - `scale-free`: the description length in nats, with one nat for each level of depth.
     """
 
-    class Settings(Settings):
+    class Settings(Scorer.Settings):
         form: Literal["scale-free", "paper", "released"] = "scale-free"
-        tree_penalty: bool = Field(True, description="Without it, the error alone counts.")
+        tree_penalty: bool = Field(default=True, description="Without it, the error alone counts.")
 
     def score(self, fits: Fits) -> np.ndarray:
         rows, formulas = fits.batch.rows, list(fits.batch)

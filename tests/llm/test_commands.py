@@ -56,6 +56,12 @@ def test_a_server_that_dies_ends_the_run_with_its_words_and_the_results_so_far(r
     assert "air" in srframe("show", tmp_path / "out").stdout
 
 
+def test_mci_adds_its_result_to_a_knowledge_base(run, tmp_path):
+    with ScriptedLlm(decay) as llm:
+        assert run("out", "--llm", llm.url, "--learn", tmp_path / "base.toml").exit_code == 0
+    assert "exp(" in (tmp_path / "base.toml").read_text()
+
+
 def test_check_describes_a_plain_server():
     def script(body):
         return error(400, "no response_format") if "response_format" in body else "y = c0*x"

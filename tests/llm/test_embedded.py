@@ -48,10 +48,22 @@ def default(folder):
 @pytest.fixture(scope="module")
 def server(default):
     server = ChatServer(Sampler(default), MODEL)
-    threading.Thread(target=server.run, daemon=True).start()
+    stop = threading.Event()
+
+    def work():
+        while not stop.is_set():
+            server.sampler.step()
+
+    worker = threading.Thread(target=work)
+    worker.start()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     yield server
     server.shutdown()
     server.server_close()
+    # A thread that is inside torch when Python exits aborts the process.
+    stop.set()
+    server.sampler.submit(Sample([0], 1, 0.0, 1.0, np.random.default_rng(0)))
+    worker.join()
 
 
 def prompt(model, text):

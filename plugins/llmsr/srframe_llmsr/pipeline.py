@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Fits, Pipeline, Scorer, Settings
+from srframe.core import Fits, Pipeline, Scorer
 from srframe.expr import WIDE_OPERATORS
 from srframe_llmsr.proposer import IslandProposer
 
@@ -11,8 +11,8 @@ from srframe_llmsr.proposer import IslandProposer
 class SquaredError(Scorer):
     """Minus the mean squared error."""
 
-    class Settings(Settings):
-        relative: bool = Field(True, description="Divide by the target's variance.")
+    class Settings(Scorer.Settings):
+        relative: bool = Field(default=True, description="Divide by the target's variance.")
 
     def score(self, fits: Fits) -> np.ndarray:
         rows = fits.batch.rows

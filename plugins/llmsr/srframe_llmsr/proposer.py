@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from srframe.core import Proposer, Scored, Settings
+from srframe.core import Proposer, Scored
 from srframe.expr import Expression
 from srframe.llm import Call, FormulaPrompter, driving_client
 from srframe_llmsr.islands import Island, reset_weaker_half
@@ -18,16 +18,18 @@ TEMPLATES = Path(__file__).parent / "templates"
 class IslandProposer(Proposer):
     """Shows the model equations of one island as successive versions, and asks for the next."""
 
-    class Settings(Settings):
-        islands: int = Field(10, ge=1)
-        examples: int = Field(2, ge=1, description="Equations in a prompt.")
-        samples: int = Field(4, ge=1, description="Answers to each prompt.")
-        reset_every: int = Field(1000, ge=1, description="Calls between resets of weak islands.")
-        max_calls: int | None = Field(None, ge=1)
-        max_constants: int = Field(10, ge=1, le=63)
-        temperature: float = Field(0.8, ge=0, le=2)
-        top_p: float = Field(0.9, gt=0, le=1)
-        prompts: Path | None = Field(None, description="A folder of replacement templates.")
+    class Settings(Proposer.Settings):
+        islands: int = Field(default=10, ge=1)
+        examples: int = Field(default=2, ge=1, description="Equations in a prompt.")
+        samples: int = Field(default=4, ge=1, description="Answers to each prompt.")
+        reset_every: int = Field(
+            default=1000, ge=1, description="Calls between resets of weak islands."
+        )
+        max_calls: int | None = Field(default=None, ge=1)
+        max_constants: int = Field(default=10, ge=1, le=63)
+        temperature: float = Field(default=0.8, ge=0, le=2)
+        top_p: float = Field(default=0.9, gt=0, le=1)
+        prompts: Path | None = Field(default=None, description="A folder of replacement templates.")
 
     def setup(self) -> None:
         self.llm = driving_client(self.context)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from srframe.core import Batch, Calibrator, Fits, Settings
+from srframe.core import Batch, Calibrator, Fits
 from srframe.expr import Expression
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
@@ -20,10 +20,16 @@ WORTHWHILE_NATS = 8.0
 class SkeletonFit(Calibrator):
     """Many starts, on the formula as written and on a looser form; dead terms are dropped."""
 
-    class Settings(Settings):
-        starts: int = Field(12, ge=1, description="Starts for a formula with unknown constants.")
-        loosen: bool = Field(True, description="Also try it with the scales that it may lack.")
-        prune: bool = Field(True, description="Drop the terms that do not earn their place.")
+    class Settings(Calibrator.Settings):
+        starts: int = Field(
+            default=12, ge=1, description="Starts for a formula with unknown constants."
+        )
+        loosen: bool = Field(
+            default=True, description="Also try it with the scales that it may lack."
+        )
+        prune: bool = Field(
+            default=True, description="Drop the terms that do not earn their place."
+        )
 
     def setup(self) -> None:
         self.least_loss = 1.0

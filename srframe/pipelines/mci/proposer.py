@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from srframe.core import Candidate, Proposer, Scored, Settings
+from srframe.core import Candidate, Proposer, Scored
 from srframe.expr import MAX_CONSTANTS, Expression
 from srframe.llm import Call, FormulaPrompter, Request, driving_client
 from srframe.pipelines.mci.agent import Agent
@@ -31,21 +31,40 @@ class MciProposer(Proposer):
     for the slowest one.
     """
 
-    class Settings(Settings):
-        agents: int | None = Field(None, ge=1, description="K. By default, suited to the budget.")
-        max_calls: int | None = Field(None, ge=1, description="Calls, commentaries included.")
-        max_constants: int | None = Field(
-            None, ge=1, le=MAX_CONSTANTS, description="By default 2 an input + 2, at least 12."
+    class Settings(Proposer.Settings):
+        agents: int | None = Field(
+            default=None, ge=1, description="K. By default, suited to the budget."
         )
-        patience: int = Field(10, ge=1, description="Stalls after which an agent starts afresh.")
-        draft_temperature: float = Field(1.0, ge=0, le=2)
-        revision_temperature: float = Field(0.8, ge=0, le=2)
-        repeat_heat: float = Field(0.15, ge=0, description="Added for each repeat in a row.")
-        share: bool = Field(True, description="Tell agents the best equation and its commentary.")
-        merge: bool = Field(True, description="Also try each proposal's terms in the best one.")
-        informed: bool = Field(True, description="Revisions see the problem and where they err.")
-        rounds: bool = Field(False, description="Wait for all agents before the next round.")
-        prompts: Path | None = Field(None, description="A folder of replacement templates.")
+        max_calls: int | None = Field(
+            default=None, ge=1, description="Calls, commentaries included."
+        )
+        max_constants: int | None = Field(
+            default=None,
+            ge=1,
+            le=MAX_CONSTANTS,
+            description="By default 2 an input + 2, at least 12.",
+        )
+        patience: int = Field(
+            default=10, ge=1, description="Stalls after which an agent starts afresh."
+        )
+        draft_temperature: float = Field(default=1.0, ge=0, le=2)
+        revision_temperature: float = Field(default=0.8, ge=0, le=2)
+        repeat_heat: float = Field(
+            default=0.15, ge=0, description="Added for each repeat in a row."
+        )
+        share: bool = Field(
+            default=True, description="Tell agents the best equation and its commentary."
+        )
+        merge: bool = Field(
+            default=True, description="Also try each proposal's terms in the best one."
+        )
+        informed: bool = Field(
+            default=True, description="Revisions see the problem and where they err."
+        )
+        rounds: bool = Field(
+            default=False, description="Wait for all agents before the next round."
+        )
+        prompts: Path | None = Field(default=None, description="A folder of replacement templates.")
 
     def setup(self) -> None:
         context, chosen, names = self.context, self.settings, self.problem.names
@@ -69,6 +88,12 @@ class MciProposer(Proposer):
         self._slots = self._in_flight = 0
         self._is_sized = chosen.agents is not None
         self._has_tried_hypothesis = False
+        self._returned: Expression | None = None
+        if context.options.knowledge or context.options.learn:
+            from srframe.knowledge import retrieved_terms
+
+            for term in reversed(retrieved_terms(context)):
+                self.merger.add(term)
 
     def propose(self) -> list[Expression] | None:
         if not self._slots:
@@ -111,7 +136,17 @@ class MciProposer(Proposer):
             self.hypothesis = guess.expression
             self._shown_hypothesis = self.prompter.skeleton(guess.expression)
 
+    def conclude(self, best: Expression) -> None:
+        self._returned = best
+
     def close(self) -> None:
+        if self._returned and self.context.options.learn:
+            from srframe.knowledge import learn
+
+            learn(self.context, self._returned)
+        self._comment_on_final_best()
+
+    def _comment_on_final_best(self) -> None:
         """A search that ended with time to spare gets a commentary on its final best."""
         budget, collective = self.context.budget, self.collective
         if budget.stop_reason not in ("exact", "max_candidates"):
