@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from joblib import cpu_count
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import (
     assert_all_finite,
@@ -35,7 +35,7 @@ _PROBLEM_PARAMETERS = (
     "operators", "loss", "guesses", "template", "constants", "required", "max_size", "max_depth",
     "validation", "split", "description",
 )  # fmt: skip
-_CORES = cpu_count()
+_CORES = os.cpu_count() or 1
 _CHECKED_CELLS = 1_000_000
 _MERGED_ROWS = 20_000  # Sorting larger tables costs more than the search that follows.
 
@@ -330,7 +330,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             **{name: getattr(self, name) for name in (*names, "settings")},
             **{name: path and str(path) for name, path in paths.items()},
             seed=int(seed),
-            jobs=self._jobs(),
+            jobs=None if self.n_jobs in (None, -1) else self._jobs(),
         )
 
     def _spec(self, units: dict[str, str], descriptions: dict[str, str]) -> "ProblemSpec":

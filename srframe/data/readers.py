@@ -22,7 +22,7 @@ from srframe.errors import InputError
 
 _CHUNK_ROWS = 500  # Few enough that the garbage collector never rescans them.
 _HEAD_CHARACTERS = 200_000
-_ARROW_BYTES = 4_000_000  # Below this size, importing Arrow takes longer than it saves.
+_ARROW_BYTES = 20_000_000  # Below this size, importing Arrow takes longer than it saves.
 _SEPARATORS = "\t;|,"  # The comma comes last because it may be a decimal mark.
 _QUANTITY = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\W\d_].*|°.*)")
 _FIELD = re.compile(r'"([^"]*)"|(\S+)')

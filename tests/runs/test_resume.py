@@ -128,7 +128,7 @@ def test_a_part_that_fails_loses_nothing(data, monkeypatch):
     monkeypatch.setattr(RandomSums, "observe", observe)
     result = search(data, *QUICK, status=1)
     assert (result["stop_reason"], result["candidates"]) == ("failed", 60)
-    assert load_run(result["run"]).best.train.r2 > 0.3
+    assert load_run(result["run"]).front[-1].train.r2 > 0.3
 
 
 @pytest.mark.parametrize("name", [storage.RESULT, storage.STUDY, storage.CHECKPOINT])
