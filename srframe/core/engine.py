@@ -192,14 +192,12 @@ class Engine:
                     self.budget.stop("exact")
 
     def _side_front(self, key: int) -> Front:
-        self.side_fronts[key] = self.side_fronts.pop(key, None) or self._new_side_front()
+        # Of two formulas of a size, the one with fewer constants may be the better in the end.
+        new = Front(self.context.admits, constant_size=1)
+        self.side_fronts[key] = self.side_fronts.pop(key, new)
         if len(self.side_fronts) > _SIDE_FRONTS:
             del self.side_fronts[next(iter(self.side_fronts))]
         return self.side_fronts[key]
-
-    def _new_side_front(self) -> Front:
-        # Of two formulas of a size, the one with fewer constants may be the better in the end.
-        return Front(self.context.admits, constant_size=1)
 
     def _close(self) -> None:
         with ExitStack() as stack:

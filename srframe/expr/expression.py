@@ -29,9 +29,6 @@ class Expression(NamedTuple):
     name: str = ""
     value: Any = None
 
-    # Without this NumPy's scalars would treat an expression as a sequence.
-    __array_ufunc__ = None  # type: ignore[misc]
-
     def walk(self) -> Iterator[Expression]:
         """Every subtree, arguments before their operator."""
         pending, order = [self], []
@@ -137,6 +134,8 @@ class Expression(NamedTuple):
         return call("neg", self)
 
 
+# Without this NumPy's scalars would treat an expression as a sequence.
+Expression.__array_ufunc__ = None  # type: ignore[attr-defined]
 Operand = Expression | float
 HOLE = Expression("hole")
 

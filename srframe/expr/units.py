@@ -90,7 +90,7 @@ def constant_units(
     """
     from pint.util import to_units_container
 
-    parsed = {
+    parsed: dict[str, Any] = {
         name: to_units_container(parse_unit(unit))
         for name, unit in {**units, "": target_unit}.items()
     }
@@ -98,7 +98,7 @@ def constant_units(
     constants = expression.constants
     width = len(bases) + len(constants)
     # A unit is a vector: exponents of the columns' units, then of each constant's unknown unit.
-    vectors = {
+    vectors: dict[str, np.ndarray] = {
         name: np.array([float(unit.get(base, 0)) for base in bases] + [0.0] * len(constants))
         for name, unit in parsed.items()
     }

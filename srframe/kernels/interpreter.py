@@ -57,10 +57,10 @@ def prepare(machine: Machine, nodes: np.ndarray) -> None:
     """Plan an expression: each node's arguments, first descendant, and whether a fit moves it."""
     plan = machine.plan
     for i in range(len(nodes)):
-        code = np.int64(nodes[i].code)
+        code = nodes[i].code + 0
         machine.numbers[i] = nodes[i].value
         if machine.table[ARITY, code] == 0:
-            left, right, first, live = np.int64(nodes[i].index), -1, i, np.int64(code == CONSTANT)
+            left, right, first, live = nodes[i].index + 0, -1, i, int(code == CONSTANT)
         else:
             right = i - 1
             left = plan[FIRST, right] - 1 if machine.table[ARITY, code] == 2 else right

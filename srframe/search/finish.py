@@ -141,7 +141,7 @@ def _contenders(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
 
 def _tidied(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
     """The leading formulas tidied, and the rest in canonical form where that is no longer."""
-    leaders, polished = gauge.ranked(formulas, _TIDIED), []
+    leaders, polished = gauge.ranked(formulas, _TIDIED), list[Expression]()
     for leader in leaders[:1] if leaders and leaders[0].loss <= gauge.floor else leaders:
         if not polished or not gauge.context.budget.is_overdrawn:
             polished.append(tidy(gauge, leader))

@@ -10,7 +10,7 @@ from srframe.core.exactness import is_overdetermined, rounding_loss
 from srframe.expr import Expression, constant, evaluate
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
-from srframe.kernels.nodes import DIV
+from srframe.kernels.nodes import DIV, NUMBER
 from srframe.score.description_length import description_length, free_values
 
 _REFIT = Effort(iterations=25, most_iterations=80, tolerance=1e-6)
@@ -46,9 +46,12 @@ class Gauge:
         free, rows = free_values(batch), len(self.rows)
         # Among exact formulas the shortest is wanted, however many digits its constants have.
         is_exact = (losses <= self.floor) & is_overdetermined(rows, free)
+        # A fixed number such as 4.5 was picked from many, which is a kind of fitting too.
+        sizes = np.where(batch.nodes["code"] == NUMBER, np.abs(batch.nodes["value"]), 0.0)
+        oddness = batch.sum_nodes(np.log(np.clip(sizes / 2, 1, 8))) * ~is_exact
         return description_length(
             variances,
-            batch.costs + CONSTANT_COST * free + DIVISION_COST * divisions,
+            batch.costs + oddness + CONSTANT_COST * free + DIVISION_COST * divisions,
             free * ~is_exact,
             rows,
         )

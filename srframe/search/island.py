@@ -19,6 +19,8 @@ _RANKING_ROWS = SLOTS * BLOCK
 _MOST_ATOMS = 10
 # Parents are picked by score less a price on cost and on visits. Scores are in log error.
 _PRICES, _VISIT_PRICE, _PROGRESS_PRICE, _LEAST_PROGRESS = (0.1, 0.6), 1.2, 0.2, 0.3
+_CLOSEST = 8
+_SHRINKING = Mix(insertions=0, removals=1, wraps=5, crossings=0, regrowths=2.0)
 _KICK_ODDS = (0.5, 0.35, 0.15)  # That a parent seen before loses no part, one or two.
 
 
@@ -30,6 +32,7 @@ class Habits:
     most_cost: float = np.inf
     most_size: int = 60
     parents: int = 8
+    shrunk: int = 4
     mix: Mix = field(default_factory=Mix)
 
 
@@ -58,23 +61,35 @@ class Island:
         self.rounds += 1
         rows, group, atoms = self._draw = self._draw or self._new_draw()
         strictness = _log_uniform(habits.strictness, rng.random())
-        chosen, kicks = self._pick(cells, strictness)
-        parents, front = elites.take(chosen), donors.front()
-        mates = donors.take(rng.choice(front, len(chosen))) if len(front) else parents
         if len(atoms) < len(self.frame.atoms):
             hints = Batch.join([hints, self.frame.atom_batch])
-        children = grow(
-            self._as_in_group(parents, group).on(rows),
-            mates,
-            self.frame.atom_batch.take(atoms),
-            hints,
-            context.allowed,
-            habits.mix._replace(price=habits.mix.price * strictness),
-            kicks,
-            self._draw_seed,
-            rng,
-            context.jobs,
-        )
+        terms, front = self.frame.atom_batch.take(atoms), donors.front()
+
+        def children_of(parents: Batch, mix: Mix, kicks: np.ndarray) -> Batch:
+            mates = donors.take(rng.choice(front, len(parents))) if len(front) else parents
+            parents = self._as_in_group(parents, group).on(rows)
+            mix = mix._replace(price=mix.price * strictness)
+            return grow(
+                parents,
+                mates,
+                terms,
+                hints,
+                context.allowed,
+                mix,
+                kicks,
+                self._draw_seed,
+                rng,
+                context.jobs,
+            )
+
+        chosen, kicks = self._pick(cells, strictness)
+        parents = elites.take(chosen)
+        children = children_of(parents, habits.mix, kicks)
+        if self.stale_rounds > 1 and habits.shrunk:
+            # An accurate but large tree shows what its subtrees are; a short form may do as well.
+            closest = rng.choice(elites.front()[-_CLOSEST:], habits.shrunk)
+            shrunk = children_of(elites.take(closest), _SHRINKING, np.zeros(len(closest), np.int64))
+            children = Batch.join([children, shrunk])
         if self.frame.is_free and not kicks[0]:
             children = Batch.join([children, self._rewritten(parents)])
         is_kept = ~breaks_limits(children, context.problem) & (children.sizes <= habits.most_size)
@@ -105,7 +120,10 @@ class Island:
             self.merit, self.stale_rounds = merit, 0
 
     def _pick(self, cells: np.ndarray, strictness: float) -> tuple[np.ndarray, np.ndarray]:
-        elites, rng, count = self.elites, self.context.rng, self.habits.parents
+        elites, rng = self.elites, self.context.rng
+        # Rounds start small, as easy problems need few; and stay short on many rows.
+        affordable = self.habits.parents * _RANKING_ROWS // len(self.rows)
+        count = min(self.habits.parents, 4 + 2 * self.rounds, max(affordable, 4))
         # Late in a long search visits are counted less, so that the best keep getting their turn.
         elites.visits *= 0.995
         prices = strictness * _log_uniform(_PRICES, rng.random(count))

@@ -88,7 +88,7 @@ def _null_ratio(
         norms = np.linalg.norm(columns, axis=0)
         if not (np.isfinite(norms).all() and norms.all()):
             return None
-        triangle = np.linalg.qr(columns / norms, mode="r")
+        triangle = np.asarray(np.linalg.qr(columns / norms, mode="r"))
         novelty = np.abs(np.diag(triangle))
         last = int(np.argmax(novelty < _CLIFF))
         if not novelty[last] < _NULL:

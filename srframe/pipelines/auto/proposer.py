@@ -50,9 +50,10 @@ class GrowthProposer(Proposer):
     class Settings(Proposer.Settings):
         explorers: int = Field(default=2, ge=1, le=12, description="Islands that restart.")
         rows: int = Field(default=64, ge=8, description="Rows that an explorer fits on.")
-        parents: int = Field(default=8, ge=1, description="Trees grown in a round.")
+        parents: int = Field(default=16, ge=1, description="Most trees grown in a round.")
+        shrunk: int = Field(default=4, ge=0, description="Large trees shrunk in a stalled round.")
         patience: float = Field(
-            default=10, gt=0, description="Rounds without progress before an early restart."
+            default=12, gt=0, description="Rounds without progress before an early restart."
         )
         most_cost: float = Field(
             default=40, gt=0, description="The usual limit on an explorer's parents."
@@ -224,7 +225,14 @@ class GrowthProposer(Proposer):
 
     def _found(self, place: int, plan: Plan) -> Island:
         settings, most_size = self.settings, self.problem.max_size or self.settings.most_size
-        habits = Habits(plan.strictness, plan.most_cost, most_size, settings.parents, settings.mix)
+        habits = Habits(
+            plan.strictness,
+            plan.most_cost,
+            most_size,
+            settings.parents,
+            settings.shrunk,
+            settings.mix,
+        )
         elites = self.archive.elites(plan.rows(self.context.rows))
         self.plans[place] = plan
         self.islands[place] = Island(self.context, self.frames[plan.by_units], elites, habits)

@@ -66,7 +66,7 @@ class Atoms(NamedTuple):
 
     nodes: np.ndarray
     offsets: np.ndarray
-    count: int
+    plain: int  # How many are no hints.
 
 
 def new_dictionary() -> Dictionary:
@@ -101,15 +101,15 @@ def fill_shared(
     one = trees[0, : put(trees[0], 0, NUMBER, 1.0)]
     place = _add(dictionary, OWN_END * BLOCK, one, patterns, machine, columns, blocks)
     for basic in range(patterns.starts[BASIC], patterns.starts[BASIC + 1]):
-        for atom in range(atoms.count):
+        for atom in range(atoms.plain):
             base = atoms.nodes[atoms.offsets[atom] : atoms.offsets[atom + 1]]
             nodes = build(
                 trees[0], patterns.nodes[basic, : patterns.sizes[basic]], base, base, numbers
             )
             if place < BASIC_END * BLOCK:
                 place = _add(dictionary, place, nodes, patterns, machine, columns, blocks)
-    hints = len(atoms.offsets) - 1 - atoms.count
-    for hint in range(atoms.count, atoms.count + min(hints, 2 * BLOCK)):
+    hints = len(atoms.offsets) - 1 - atoms.plain
+    for hint in range(atoms.plain, atoms.plain + min(hints, 2 * BLOCK)):
         nodes = atoms.nodes[atoms.offsets[hint] : atoms.offsets[hint + 1]]
         place = _add(dictionary, place, nodes, patterns, machine, columns, blocks)
     for family, end in ((PLAIN, PLAIN_END * BLOCK), (TUNED, TUNED_END * BLOCK)):
@@ -117,12 +117,12 @@ def fill_shared(
         for _ in range(
             min(
                 end - place + end // 4,
-                60 * atoms.count**2 if family == PLAIN else 130 * atoms.count,
+                60 * atoms.plain**2 if family == PLAIN else 130 * atoms.plain,
             )
-            if atoms.count
+            if atoms.plain
             else 0
         ):
-            atom = int(draw(random) * atoms.count)
+            atom = int(draw(random) * atoms.plain)
             argument = atoms.nodes[atoms.offsets[atom] : atoms.offsets[atom + 1]]
             for depth in range(3):
                 if (
@@ -130,7 +130,7 @@ def fill_shared(
                     > ((0.8, 0.3, 0.3) if family == PLAIN else (0.45, 0.15, 0.3))[depth]
                 ):
                     break
-                atom = int(draw(random) * atoms.count)
+                atom = int(draw(random) * atoms.plain)
                 other = atoms.nodes[atoms.offsets[atom] : atoms.offsets[atom + 1]]
                 argument = _pair(
                     trees[1 + depth % 2],

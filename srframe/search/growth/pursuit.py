@@ -161,7 +161,7 @@ def _invert(
     """Carry the target and weights down to the outer function's argument, if it reaches them."""
     target, weight, inside = vectors[TARGET], vectors[WEIGHT], vectors[WORK]
     for place in range(len(outer) - 1, 0, -1):
-        code = np.int64(outer[place].code)
+        code = outer[place].code + 0
         if code <= VARIABLE:
             continue
         code = _INV if code == DIV else _SQUARE if code == POW else code

@@ -86,8 +86,10 @@ def grow(
         if not hasattr(_threads, "memory"):
             _threads.memory = new_parent(), new_hits(), new_dictionary(), new_scratch()
             _threads.stamp = None
-        parent, hits, dictionary, scratch = _threads.memory
-        brood = Brood(*scratch, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0])
+        parent, hits, dictionary, (trees, operands, numbers) = _threads.memory
+        brood = Brood(
+            trees, operands, numbers, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0]
+        )
         is_new, _threads.stamp = _threads.stamp != stamp, stamp
         _grow_range(
             objective_for(table, rows),
