@@ -132,7 +132,7 @@ class _Session:
         if earlier and earlier["stop_reason"] == "exact":
             self.notify("The fit is exact already, so there is nothing left to search for.")
             return Run.from_data(earlier, self.folder), None
-        self.engine = self._build_engine()
+        self.engine = self._build_engine(earlier["seconds"] if earlier else 0.0)
         result = search_and_finish(self.engine, self._checkpoint)
         self.has_searched = True
         if earlier:
@@ -159,7 +159,7 @@ class _Session:
             folder=self.folder,
         )
 
-    def _build_engine(self) -> Engine:
+    def _build_engine(self, reported_seconds: float) -> Engine:
         options = self.options.model_copy(
             update={"guesses": (*self.options.guesses, *self.study.guesses)}
         )
@@ -169,6 +169,8 @@ class _Session:
             with storage.reading(self.folder / storage.CHECKPOINT):
                 engine.restore(saved["engine"])
                 self.history = saved["history"]
+            # The last checkpoint is from before the final fit, whose time was reported too.
+            engine.budget.earlier_seconds = max(engine.budget.earlier_seconds, reported_seconds)
             engine.budget.time_limit += engine.budget.earlier_seconds
             engine.budget.max_candidates += engine.budget.candidates
         return engine
