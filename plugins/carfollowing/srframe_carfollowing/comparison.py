@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srframe.expr import Constant, Expression
-from srframe.expr.expression import constant
+from srframe.expr import Constant, Expression, canonical, constant
 from srframe_carfollowing.calibration import calibrate_thoroughly
 from srframe_carfollowing.models import CONSTANTS
 from srframe_carfollowing.pairs import Pairs
@@ -30,7 +29,7 @@ class Verdict:
 
     def summary(self) -> dict[str, Any]:
         return {
-            "formula": str(self.model),
+            "formula": str(min(self.model, canonical(self.model), key=lambda form: form.size)),
             "constants": len(self.model.constants),
             "gap_rmse": float(self.gap_errors.mean()),
             "speed_rmse": float(self.speed_errors.mean()),

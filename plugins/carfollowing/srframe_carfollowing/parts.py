@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Batch, Calibrator, Context, Fits, Settings
+from srframe.core import Batch, Calibrator, Context, Fits
 from srframe.errors import InputError
 from srframe.expr import Expression
 from srframe.kernels import Effort, fit
@@ -23,6 +23,7 @@ from srframe_carfollowing.simulator import Simulator, compile_models
 
 _CONVERGING_STEPS = 100
 _NEARLY_EXACT = 1e-4
+_GRACE = 3000  # Candidates.
 _ROUNDING = 1e-22  # Losses below this are equal, so that the shorter model wins.
 
 
@@ -32,14 +33,20 @@ class PairCalibrator(Calibrator):
     On trajectories a loss is the square of the mean gap RMSE over the gap's mean deviation.
     """
 
-    class Settings(Settings):
-        pairs: str | None = Field(None, description="The pair table that the problem comes from.")
-        step: float = Field(DEFAULT_STEP, gt=0, description="Seconds that rows are averaged over.")
+    class Settings(Calibrator.Settings):
+        pairs: str | None = Field(
+            default=None, description="The pair table that the problem comes from."
+        )
+        step: float = Field(
+            default=DEFAULT_STEP, gt=0, description="Seconds that rows are averaged over."
+        )
         objective: Literal["trajectory", "one-step"] = "trajectory"
-        max_constants: int = Field(5, ge=0, description="Most constants a pair; IDM has 5.")
-        rough_steps: int = Field(3, ge=0, description="Steps of the fit for every model.")
-        fine_steps: int = Field(20, ge=0, description="Further steps for the best of a batch.")
-        fine_share: float = Field(0.06, gt=0, le=1, description="The share that gets them.")
+        max_constants: int = Field(default=5, ge=0, description="Most constants a pair; IDM has 5.")
+        rough_steps: int = Field(default=3, ge=0, description="Steps of the fit for every model.")
+        fine_steps: int = Field(
+            default=20, ge=0, description="Further steps for the best of a batch."
+        )
+        fine_share: float = Field(default=0.06, gt=0, le=1, description="The share that gets them.")
 
     def setup(self) -> None:
         problem, path = self.problem, self.settings.pairs
@@ -49,6 +56,7 @@ class PairCalibrator(Calibrator):
             )
         pairs = read_pairs(path, self.settings.step).named(problem.group_labels)
         self.simulator = Simulator(pairs, self.context.jobs)
+        self._exact_since: int | None = None
 
     def calibrate(self, batch: Batch) -> Fits:
         """A rough fit of every model, and a fine one of those that it shows to be best."""
@@ -60,6 +68,7 @@ class PairCalibrator(Calibrator):
         best = np.argsort(fits.losses, kind="stable")[:1]
         if len(best) and _ROUNDING < fits.losses[best[0]] < _NEARLY_EXACT:
             fits = _merged(fits, best, self.polish(fits.batch.take(best)))
+        self._stop_some_time_after_an_exact_fit(fits)
         return fits
 
     def polish(self, batch: Batch) -> Fits:
@@ -72,6 +81,14 @@ class PairCalibrator(Calibrator):
         }
         fits = {item: (own.constants[0], own.errors[0]) for item, own in found.items()}
         return self._fits(batch, models, fits)
+
+    def _stop_some_time_after_an_exact_fit(self, fits: Fits) -> None:
+        """The first exact model often has a spare constant, and a shorter one follows soon."""
+        budget = self.context.budget
+        if self._exact_since is None and (fits.losses <= _ROUNDING).any():
+            self._exact_since = budget.candidates
+        if self._exact_since is not None and budget.candidates >= self._exact_since + _GRACE:
+            budget.stop("exact")
 
     def _fit(self, batch: Batch, steps: int) -> Fits:
         models, context = list(batch), self.context
@@ -123,11 +140,11 @@ class ClosedLoopScorer(RewardScorer):
     """
 
     class Settings(RewardScorer.Settings):
-        fit_weight: float = Field(0.97, ge=0)
-        similarity_weight: float = Field(0.01, ge=0)
-        complexity_weight: float = Field(0.02, ge=0)
-        gap_weight: float = Field(0.8, ge=0, le=1, description="The rest is the speed's.")
-        anchors: tuple[str, ...] = Field(tuple(CLASSICS.values()))
+        fit_weight: float = Field(default=0.97, ge=0)
+        similarity_weight: float = Field(default=0.01, ge=0)
+        complexity_weight: float = Field(default=0.02, ge=0)
+        gap_weight: float = Field(default=0.8, ge=0, le=1, description="The rest is the speed's.")
+        anchors: tuple[str, ...] = Field(default=tuple(CLASSICS.values()))
 
     def fit_terms(self, fits: Fits) -> np.ndarray:
         simulator, weight = _simulator_of(self.context), self.settings.gap_weight

@@ -11,6 +11,7 @@ PIPELINE = Pipeline(
     operators=("add", "sub", "mul", "div", "square", "sqrt"),
     settings={
         "engine.search_rows": 10**9,
+        "engine.stop_when_exact": False,  # The Calibrator does, a little later.
         "finish.steps": "refit",  # Tidying goes by one-step errors, which say little here.
         "finish.choose": "loss",
         "knowledge.built": 18,
