@@ -18,10 +18,14 @@ class Screened(LeastSquares):
     """Least squares for all, more starts for the best of a batch, two-stage for a new record."""
 
     class Settings(LeastSquares.Settings):
-        retried_share: float = Field(0.02, ge=0, le=1, description="The share given more starts.")
-        retries: int = Field(4, ge=1, description="Starts for each of those.")
+        retried_share: float = Field(
+            default=0.02, ge=0, le=1, description="The share given more starts."
+        )
+        retries: int = Field(default=4, ge=1, description="Starts for each of those.")
         record_ratio: float = Field(
-            0.5, ge=0, description="Two-stage takes a loss under this share of its last one."
+            default=0.5,
+            ge=0,
+            description="Two-stage takes a loss under this share of its last one.",
         )
         two_stage: TwoStage.Settings = Field(default_factory=TwoStage.Settings)
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from srframe.calibrate.surface import Surface
-from srframe.core import Batch, Calibrator, Fits, Settings
+from srframe.core import Batch, Calibrator, Fits
 from srframe.expr import MAX_CONSTANTS, MAX_NODES
 from srframe.kernels import EVALUATE_ONLY, fit
 
@@ -17,12 +17,16 @@ _MOST_SQP_COORDINATES = 64  # SLSQP is cubic in them; many groups go to L-BFGS-B
 class TwoStage(Calibrator):
     """Short L-BFGS-B, a relative gate, then DIRECT and SQP. The best point of all is kept."""
 
-    class Settings(Settings):
-        iterations: int = Field(20, ge=1, description="L-BFGS-B steps in the first stage.")
-        gate: float = Field(0.2, ge=0, description="Relative loss that earns the second stage.")
-        direct_iterations: int = Field(20, ge=1, description="Rounds of DIRECT.")
-        sqp_iterations: int = Field(400, ge=1, description="SLSQP steps.")
-        reach: float = Field(10, gt=0, description="DIRECT's range without bounds, in starts.")
+    class Settings(Calibrator.Settings):
+        iterations: int = Field(default=20, ge=1, description="L-BFGS-B steps in the first stage.")
+        gate: float = Field(
+            default=0.2, ge=0, description="Relative loss that earns the second stage."
+        )
+        direct_iterations: int = Field(default=20, ge=1, description="Rounds of DIRECT.")
+        sqp_iterations: int = Field(default=400, ge=1, description="SLSQP steps.")
+        reach: float = Field(
+            default=10, gt=0, description="DIRECT's range without bounds, in starts."
+        )
 
     def calibrate(self, batch: Batch) -> Fits:
         started, losses = fit(batch, EVALUATE_ONLY, self.context.options.seed, self.context.jobs)

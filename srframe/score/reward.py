@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from srframe.core import Fits, Scorer, Settings
+from srframe.core import Fits, Scorer
 from srframe.data.problem import Problem
 from srframe.expr import Expression
 from srframe.kernels.nodes import LEAF_NAMES, code_names
@@ -29,13 +29,21 @@ def usual_length(problem: Problem) -> int:
 class RewardScorer(Scorer):
     """A weighted sum of three terms that lie between 0 and 1. An invalid formula gets 0."""
 
-    class Settings(Settings):
-        fit_weight: float = Field(0.85, ge=0, description="Weight of 1/(1 + error**error_power).")
-        similarity_weight: float = Field(0.075, ge=0, description="Counts if there are anchors.")
-        complexity_weight: float = Field(0.15, ge=0, description="Weight of the simplicity term.")
-        error_power: float = Field(0.5, gt=0, description="Under 1, small errors still differ.")
-        length: int | None = Field(75, ge=1, description="L in exp(-complexity/(4L/3)).")
-        anchors: tuple[str, ...] = Field((), description="Expert formulas to resemble.")
+    class Settings(Scorer.Settings):
+        fit_weight: float = Field(
+            default=0.85, ge=0, description="Weight of 1/(1 + error**error_power)."
+        )
+        similarity_weight: float = Field(
+            default=0.075, ge=0, description="Counts if there are anchors."
+        )
+        complexity_weight: float = Field(
+            default=0.15, ge=0, description="Weight of the simplicity term."
+        )
+        error_power: float = Field(
+            default=0.5, gt=0, description="Under 1, small errors still differ."
+        )
+        length: int | None = Field(default=75, ge=1, description="L in exp(-complexity/(4L/3)).")
+        anchors: tuple[str, ...] = Field(default=(), description="Expert formulas to resemble.")
 
     def setup(self) -> None:
         problem, anchors = self.problem, self.anchors()
