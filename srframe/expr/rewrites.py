@@ -58,6 +58,9 @@ def _rules(algebra: Algebra, terms: Terms) -> Iterator[Callable[[], Terms]]:
                     yield partial(_regauged, algebra, terms, place, outside)
                     for factor in outside if outside[1:] else ():
                         yield partial(_regauged, algebra, terms, place, (factor,))
+            for inside in algebra.terms(base.args[0]) if base.op == "exp" else ():
+                for logarithm in (b for b, p in inside if b.op == "log" and p == 1):
+                    yield partial(_log_as_base, algebra, terms, inside, logarithm, base)
             if base.op == "log" and len(inside_log := algebra.terms(base.args[0])) == 1:
                 yield partial(_log_split, algebra, terms, place, inside_log)
         return
@@ -160,6 +163,16 @@ def _logs_joined(algebra: Algebra, terms: Terms, first: Monomial, second: Monomi
     joined = algebra.apply("log", algebra.multiply(algebra.terms(first[0][0].args[0]), raised))
     rest = {m: value for m, value in terms.items() if m not in (first, second)}
     return algebra.add(rest, algebra.scale(joined, terms[first]))
+
+
+def _log_as_base(
+    algebra: Algebra, terms: Terms, inside: Monomial, logarithm: Expression, exponential: Expression
+) -> Terms:
+    """exp(m*log(u) + rest) as u**m * exp(rest)."""
+    term = {inside: algebra.terms(exponential.args[0])[inside]}
+    exponent = algebra.tree(_times(algebra, term, ((logarithm, 1.0),), -1))
+    without = algebra.multiply(terms, algebra.apply("exp", algebra.scale(term, -1)))
+    return algebra.multiply(without, algebra.terms(logarithm.args[0] ** exponent))
 
 
 def _log_split(algebra: Algebra, terms: Terms, place: int, argument: Terms) -> Terms:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from srframe.core import Batch, Fits, Scorer
+from srframe.kernels.nodes import NUMBER
 
 NATS_PER_NODE = 2.5  # A choice among about a dozen symbols.
 _ROUNDING_LOSS = 1e-26
@@ -24,6 +25,13 @@ def description_length(
     )
 
 
+def costs_with_numbers(batch: Batch) -> np.ndarray:
+    """A fixed number such as 4.5 was picked from many, which is a kind of fitting too."""
+    sizes = np.where(batch.nodes["code"] == NUMBER, np.abs(batch.nodes["value"]), 1.0)
+    is_odd = (sizes != 1) & (sizes != 2) & (sizes != 0.5)
+    return batch.costs + batch.sum_nodes(is_odd * (0.6 + 0.6 * (sizes % 1 > 0) + 0.6 * (sizes > 4)))
+
+
 def free_values(batch: Batch) -> np.ndarray:
     """How many numbers were fitted in each expression."""
     if batch.group_values is None:
@@ -37,6 +45,6 @@ class DescriptionLength(Scorer):
 
     def score(self, fits: Fits) -> np.ndarray:
         batch, losses = fits.batch, np.maximum(fits.losses, _ROUNDING_LOSS)
-        return -description_length(losses, batch.costs, free_values(batch), len(batch.rows)) / len(
-            batch.rows
-        )
+        return -description_length(
+            losses, costs_with_numbers(batch), free_values(batch), len(batch.rows)
+        ) / len(batch.rows)

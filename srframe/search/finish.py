@@ -147,7 +147,7 @@ def _tidied(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
             polished.append(tidy(gauge, leader))
     for formula in formulas:
         short = gauge.simplified(formula)
-        is_usable = short.size <= formula.size + 2 and gauge.context.admits(short)
+        is_usable = short.size <= formula.size + 4 and gauge.context.admits(short)
         polished += [short if is_usable and gauge.loss_of(short) < np.inf else formula]
     return list(dict.fromkeys(polished))
 

@@ -1,6 +1,7 @@
 """Refits variants of a formula and compares them by description length."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from srframe.core.exactness import is_overdetermined, rounding_loss
 from srframe.expr import Expression, constant, evaluate
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
-from srframe.kernels.nodes import DIV, NUMBER
-from srframe.score.description_length import description_length, free_values
+from srframe.kernels.nodes import DIV
+from srframe.kernels.rows import typical_size
+from srframe.score.description_length import costs_with_numbers, description_length, free_values
 
 _REFIT = Effort(iterations=25, most_iterations=80, tolerance=1e-6)
 _SCREEN = Effort(iterations=2, most_iterations=6, tolerance=1e-3)
@@ -40,21 +42,26 @@ class Gauge:
         return self.rows.loss_of(self.predict(formula))
 
     def lengths(self, batch: Batch, losses: np.ndarray) -> np.ndarray:
-        # An absolute error is to a Laplace likelihood what its square is to a Gaussian one.
-        variances = np.maximum(losses, self.floor) ** (2 if self.problem.loss == "absolute" else 1)
-        divisions = batch.sum_nodes(batch.nodes["code"] == DIV)
         free, rows = free_values(batch), len(self.rows)
+        divisions = batch.sum_nodes(batch.nodes["code"] == DIV)
         # Among exact formulas the shortest is wanted, however many digits its constants have.
         is_exact = (losses <= self.floor) & is_overdetermined(rows, free)
-        # A fixed number such as 4.5 was picked from many, which is a kind of fitting too.
-        sizes = np.where(batch.nodes["code"] == NUMBER, np.abs(batch.nodes["value"]), 0.0)
-        oddness = batch.sum_nodes(np.log(np.clip(sizes / 2, 1, 8))) * ~is_exact
-        return description_length(
-            variances,
-            batch.costs + oddness + CONSTANT_COST * free + DIVISION_COST * divisions,
-            free * ~is_exact,
-            rows,
+        plainness = CONSTANT_COST * free + DIVISION_COST * divisions
+        costs = np.where(
+            is_exact, batch.costs + plainness, costs_with_numbers(batch) + plainness / 4
         )
+        variances = np.maximum(losses, self.floor) ** self._loss_power
+        return description_length(variances, costs, free * ~is_exact, rows)
+
+    @cached_property
+    def _loss_power(self) -> float:
+        """What makes the loss grow like a variance: 1 for squared errors, 2 for absolute ones."""
+        rows = self.rows
+        if rows.loss is None:
+            return 1.0
+        step = 0.1 * typical_size(rows.y - np.median(rows.y))
+        near, far = (rows.loss_of(rows.y + size * step) for size in (1, 2))
+        return float(np.clip(2 / np.log2(far / near), 1, 2)) if 0 < near < far < np.inf else 1.0
 
     def ranked(self, formulas: Sequence[Expression], count: int = 1) -> list[Measured]:
         """The shortest of the formulas that the run admits, refitted."""

@@ -24,7 +24,9 @@ def pruned(gauge: Gauge, current: Measured) -> Measured:
         cut = gauge.better(current, list(_cuts(gauge, current.expression)))
         if cut is current:
             return current
-        current = gauge.better(cut, [gauge.simplified(cut.expression)], slack=1e-3)
+        # The canonical form may use up a part of the gain, but not all, or this would never end.
+        slack = 0.9 * (current.length - cut.length)
+        current = gauge.better(cut, [gauge.simplified(cut.expression)], slack)
         if gauge.context.budget.is_overdrawn:
             return current
 

@@ -109,7 +109,10 @@ def _simple_values(
         for parts in _FRACTIONS:
             unit = math.pi**power / parts
             if 0 < abs(whole := round(value / unit)) <= 32:
-                yield whole * unit, _CHANCE * unit / (parts * (10 if power else 1) * abs(whole))
+                yield (
+                    whole * math.pi**power / parts,
+                    _CHANCE * unit / (parts * (10 if power else 1) * abs(whole)),
+                )
 
 
 def _standard_errors(gauge: Gauge, current: Measured) -> np.ndarray:
@@ -120,5 +123,8 @@ def _standard_errors(gauge: Gauge, current: Measured) -> np.ndarray:
     roots = np.sqrt(rows.weights)
     slopes = np.nan_to_num(slopes * roots[:, None], posinf=0.0, neginf=0.0)
     units = np.abs(slopes).max(axis=0, initial=1e-300)
-    spread = np.linalg.norm((predictions - rows.y) * roots) / math.sqrt(len(rows) - len(units))
+    errors = np.abs(predictions - rows.y) * roots
+    spread = np.linalg.norm(errors) / math.sqrt(len(rows) - len(units))
+    if rows.loss is not None:  # Such a fit gives outliers little say, so they have none here.
+        spread = min(spread, 2 * np.median(errors))
     return spread * np.linalg.norm(np.linalg.pinv(slopes / units, rcond=1e-13), axis=1) / units

@@ -7,6 +7,7 @@ from srframe.search.pruning import pruned
 from srframe.search.snapping import snapped
 
 _ROUNDS = 6
+_CANONICAL_SLACK = 30.0  # Nats. The canonical form is taken unless it fits clearly worse.
 _BEAM = 3
 _MOST_REWRITES = 150
 
@@ -14,7 +15,7 @@ _MOST_REWRITES = 150
 def tidy(gauge: Gauge, current: Measured) -> Expression:
     """Simplify, prune, snap and rewrite for as long as the description gets shorter."""
     budget = gauge.context.budget
-    current = gauge.better(current, [gauge.simplified(current.expression)], slack=2.0)
+    current = gauge.better(current, [gauge.simplified(current.expression)], slack=_CANONICAL_SLACK)
     current = gauge.better(current, [gauge.simplified(current.expression.transform(_unsigned))])
     for _ in range(_ROUNDS):
         before = current

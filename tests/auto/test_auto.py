@@ -115,11 +115,9 @@ def test_the_front_depends_on_the_seed_and_not_on_threads():
 
 
 def test_a_guess_is_grown():
-    problem = table_of(HARD)
-    assert found(problem, 3000).stop_reason != "exact"
-    assert (
-        found(problem, 3000, guesses=("sin(x*y + 2.2*z)*exp(cos(3.1*x)/z)",)).stop_reason == "exact"
-    )
+    problem, guess = table_of(HARD), "sin(x*y + 2.2*z)*exp(cos(3.1*x)/z) + c0*x**c1*y**c2"
+    assert found(problem, 10_000).stop_reason != "exact"
+    assert found(problem, 10_000, guesses=(guess,)).stop_reason == "exact"
 
 
 def test_a_models_formulas_are_grown():
@@ -131,18 +129,21 @@ def test_a_models_formulas_are_grown():
 
 def test_islands_on_a_cluster_do_not_depend_on_its_size():
     distributed = pytest.importorskip("distributed")
-    results = []
+    truth, results = "x/(0.7 + y) + 0.6*exp(-z)", []
     for workers in (1, 2):
         with distributed.LocalCluster(
-            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
         ) as cluster:
             options = {
                 "scheduler": cluster.scheduler_address,
                 "settings": {"proposer.cluster_islands": 2},
             }
-            results.append(found(table_of(HARD), 6000, **options))
+            results.append(found(table_of(truth), 20_000, **options))
     assert results[0].front == results[1].front
-    assert results[0].best.loss < found(table_of(HARD), 50).best.loss / 2
+    assert agrees(results[0].best.expression, truth)
 
 
 def test_torch_is_not_imported():

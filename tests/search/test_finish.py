@@ -29,6 +29,7 @@ def finished(problem, *guesses, **settings):
         ("2.3*(x - y)**2", "c0*x*x + c1*x*y + c2*y*y", "2.3*(x - y)**2"),
         ("x/(4*pi*y**2)", "c0*x**c1*y**c2*z**c3", "0.07957747154594767*x/y**2"),
         ("1.7*x/(0.6 + x)", "1/(c0 + c1/x)", "1.7*x/(x + 0.6)"),
+        ("z*y**x", "z*exp(c0*x*log(y))", "z*y**x"),
         ("z*log(x/y)", "c0*z*log(x) + c1*z*log(y)", "z*log(x/y)"),
     ],
 )

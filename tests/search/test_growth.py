@@ -57,7 +57,7 @@ def test_children_are_whole_trees_in_the_allowed_operators(operators):
 
 
 def test_the_ranking_finds_a_missing_term_deep_inside():
-    problem = table_of("exp(-x/(1.5 + 0.1*y*z))", rows=64)
+    problem = table_of("exp(-x/(1.5 + 0.3*y + 0.1*y*z))", rows=64)
     only_insertions = Mix(insertions=6, removals=0, wraps=0, crossings=0, regrowths=0.0)
     children = children_of(
         problem, [problem.parse("exp(-x/(c0 + c1*y))")], DEFAULT_OPERATORS, only_insertions
