@@ -19,7 +19,7 @@ from srframe.search.choice import NoiseModel, noise_model, without_idle_rows
 from srframe.search.fragility import fragility, probes
 from srframe.search.gauge import Gauge
 from srframe.search.refining import SECONDS_PER_ROUND, refine
-from srframe.search.snapping import with_short_decimals
+from srframe.search.snapping import unsnapped, with_short_decimals
 from srframe.search.tidying import tidy
 
 _CHOICE_ROWS = 2048
@@ -28,6 +28,7 @@ _WEAK_EVIDENCE = 3.0  # Nats.
 _NEAR_FRONT = 1.02
 _NO_FORMULA = "No formula was found that is finite on all rows and obeys the problem."
 _LEAST_GAIN = 0.97  # An entry of the front must have at most this share of the last one's loss.
+_SIGNIFICANT = 4.0  # In chi-squared, for each constant.
 _LARGE_TABLE = 50_000
 _SECONDS_PER_ROW = 2.5e-6
 
@@ -108,6 +109,8 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     if best is None:
         raise SrframeError(_NO_FORMULA)
     exact = is_exact(best.expression, problem.names, without_idle_rows(rows))
+    if not exact and len(rows) > len(sample):
+        best = _confirmed(engine, best, rows)
     rivals = [entry for entry in front.entries if entry.size < best.size]
     if exact:
         # The simpler formulas are wanted for their plain errors.
@@ -197,6 +200,17 @@ def _converged(engine: Engine, formula: Expression, rows: Rows) -> Entry | None:
     if fits.losses[0] == np.inf or not engine.context.admits(fits.batch[0]):
         return None
     return Entry(fits.batch[0], formula.size, float(fits.losses[0]))
+
+
+def _confirmed(engine: Engine, best: Entry, rows: Rows) -> Entry:
+    """Free the numbers that were snapped on a sample, if all rows tell them from the truth."""
+    freed = unsnapped(best.expression)
+    rival = _converged(engine, freed, rows) if freed != best.expression else None
+    if rival is None:
+        return best
+    extra = len(freed.constants) - len(best.expression.constants)
+    is_better = len(rows) * (best.loss - rival.loss) > _SIGNIFICANT * (extra + 2) * rival.loss
+    return rival if is_better else best
 
 
 def _refitted(engine: Engine, entries: Sequence[Entry], rows: Rows) -> list[Entry]:

@@ -64,6 +64,16 @@ def with_short_decimals(gauge: Gauge, formula: Expression) -> Expression:
     return formula
 
 
+def unsnapped(formula: Expression) -> Expression:
+    """The formula with its numbers free again, but for ones and whole exponents."""
+    if formula.op == "number":
+        return formula if abs(formula.value) == 1 else constant(value=formula.value)
+    args = tuple(map(unsnapped, formula.args))
+    if formula.op == "pow" and formula.args[1].op == "number" and formula.args[1].value % 1 == 0:
+        args = (args[0], formula.args[1])
+    return formula._replace(args=args)
+
+
 def _with_leaves(formula: Expression, leaves: dict[int, Expression]) -> Expression:
     places = iter(range(formula.size))
     return formula.transform(lambda node: leaves.get(next(places), node))

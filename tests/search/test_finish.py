@@ -52,6 +52,11 @@ def test_an_exponent_that_is_not_simple_stays():
     )
 
 
+def test_a_large_table_overrules_what_a_sample_would_snap():
+    best = finished(table_of("2.37*x**1.501", rows=400_000, noise=0.02), "c0*x**c1").best
+    assert best.expression.constants[-1].value == pytest.approx(1.501, abs=4e-4)
+
+
 def test_relative_noise_is_recognised():
     clean = table_of("0.7*exp(4*x)")
     noisy = replace(clean, y=clean.y * np.random.default_rng(0).normal(1, 0.05, len(clean)))
