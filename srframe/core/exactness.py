@@ -10,6 +10,7 @@ from srframe.kernels.rows import typical_size
 
 # Stacked corrections imitate a function to about 1e-8, so the bar is far below that.
 EXACT_ERROR = 1e-12
+_COUNTED_ROWS = 2048
 
 
 def relative_error(expression: Expression, names: tuple[str, ...], rows: Rows) -> float:
@@ -35,8 +36,16 @@ def is_exact(expression: Expression, names: tuple[str, ...], rows: Rows) -> bool
     """Whether the error is rounding alone, and too few constants are free to force that."""
     if relative_error(expression, names, rows) > EXACT_ERROR:
         return False
-    freedom = sum(np.size(leaf.value) for leaf in expression.constants)
-    return not expression.variables or is_overdetermined(len(np.unique(rows.y[:4096])), freedom)
+    used = [place for place, name in enumerate(names) if name in expression.variables]
+    if not used:
+        return True
+    spread = slice(None, None, len(rows) // _COUNTED_ROWS + 1)
+    table = rows.X[spread][:, used]
+    if rows.groups is not None:
+        table = np.column_stack([table, rows.groups[spread]])
+    return is_overdetermined(
+        len(np.unique(table, axis=0)), sum(np.size(leaf.value) for leaf in expression.constants)
+    )
 
 
 def stands_out(expression: Expression, smaller_losses: list[float]) -> bool:

@@ -51,7 +51,7 @@ class NoiseModel:
 
 def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) -> NoiseModel:
     """The weighting under which the best of the fitted formulas has the shortest description."""
-    if context.problem.loss is not None or len(rows) < _LEAST_ROWS:
+    if context.problem.loss not in (None, "robust") or len(rows) < _LEAST_ROWS:
         return NoiseModel()
     gauge = Gauge(context, rows)
     if any(gauge.loss_of(formula) <= gauge.floor for formula in formulas):
@@ -61,7 +61,7 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
     bar = model.outlier_bar
     inliers = without_idle_rows(model.apply(context, rows))
     plain = Gauge(context, inliers).ranked(formulas)
-    if not plain or context.problem.weights is not None:
+    if not plain or context.problem.weights is not None or context.problem.loss:
         return model
     if is_exact(plain[0].expression, context.problem.names, inliers):
         # Relative errors keep an exact formula's small terms in view.

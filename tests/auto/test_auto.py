@@ -76,6 +76,18 @@ def test_only_the_given_operators_are_used(operators):
     assert (result.stop_reason == "exact") == ("+" in operators)
 
 
+def test_operators_without_sums_and_products_still_search():
+    result = found(table_of("sin(x) - y", operators=("-", "sin")), 5000)
+    assert str(result.best.expression) == "sin(x) - y"
+
+
+@pytest.mark.parametrize("loss", [None, "robust"])
+def test_outliers_are_not_fitted(loss):
+    problem = table_of("x*y", rows=120, loss=loss)
+    problem.y[:6] += 30
+    assert str(found(problem, 10_000).best.expression) == "x*y"
+
+
 def test_a_custom_operator_is_searched():
     bump = Operator("bump", formula="1/(1 + a**4)")
     problem = table_of("y/(1 + (0.6*x)**4)", operators=("*", "+"), custom_operators=(bump,))
