@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 from srframe.expr.operators import OPERATORS
@@ -43,6 +44,11 @@ class Expression(NamedTuple):
         if not self.args:
             return change(self)
         return change(Expression(self.op, tuple([arg.transform(change) for arg in self.args])))
+
+    def with_subtrees(self, subtrees: Mapping[int, Expression]) -> Expression:
+        """Replace subtrees by their places in `walk`."""
+        places = count()
+        return self.transform(lambda node: subtrees.get(next(places), node))
 
     def substitute(self, replacements: Mapping[str, Expression]) -> Expression:
         """Replace variables and named constants."""

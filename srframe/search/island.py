@@ -7,6 +7,7 @@ import numpy as np
 
 from srframe.core import Batch, Context, Rows
 from srframe.core.constraints import breaks_limits
+from srframe.expr import OPERATORS, call, constant
 from srframe.expr.rewrites import rewrites
 from srframe.kernels import BLOCK, CONVERGE, fit
 from srframe.kernels.interpreter import SLOTS
@@ -19,6 +20,7 @@ _RANKING_ROWS = SLOTS * BLOCK
 _MOST_ATOMS = 10
 # Parents are picked by score less a price on cost and on visits. Scores are in log error.
 _PRICES, _VISIT_PRICE, _PROGRESS_PRICE, _LEAST_PROGRESS = (0.1, 0.6), 1.2, 0.2, 0.3
+_BLIND_EDITS = 12
 _CLOSEST = 8
 _SHRINKING = Mix(insertions=0, removals=1, wraps=5, crossings=0, regrowths=2.0)
 _KICK_ODDS = (0.5, 0.35, 0.15)  # That a parent seen before loses no part, one or two.
@@ -92,6 +94,8 @@ class Island:
             children = Batch.join([children, shrunk])
         if self.frame.is_free and not kicks[0]:
             children = Batch.join([children, self._rewritten(parents)])
+        if self.frame.is_free and not {"add", "mul"} <= context.allowed:
+            children = Batch.join([children, self._composed(parents)])
         is_kept = ~breaks_limits(children, context.problem) & (children.sizes <= habits.most_size)
         return (children if is_kept.all() else children.take(is_kept)).on(self.rows)
 
@@ -164,6 +168,17 @@ class Island:
         fitted, _ = fit(parents, CONVERGE._replace(iterations=20, tolerance=1e-6))
         fitted.nodes["value"] = fitted.values_by_group(self.rows.group_count)[:, group]
         return Batch(fitted.nodes, fitted.offsets, fitted.symbols)
+
+    def _composed(self, parents: Batch) -> Batch:
+        """Blind edits, for operator sets that lack the sums or products that guided ones need."""
+        rng, names = self.context.rng, self.context.operators
+        parts = [*self.frame.atoms, constant(), *(part for tree in parents for part in tree.walk())]
+        children = []
+        for tree in [*parents] * _BLIND_EDITS:
+            name, place = names[rng.integers(len(names))], int(rng.integers(tree.size))
+            picks = rng.integers(len(parts), size=OPERATORS[name].arity)
+            children.append(tree.with_subtrees({place: call(name, *(parts[k] for k in picks))}))
+        return self.frame.batch(children)
 
     def _rewritten(self, parents: Batch) -> Batch:
         """The first parent in other factorings, from which other edits are one step away."""

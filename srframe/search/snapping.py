@@ -34,7 +34,7 @@ def snapped(gauge: Gauge, current: Measured, *, coefficients: bool) -> Measured:
         # All at once is the usual case on exact data, and much quicker.
         for chosen in [snaps[::-1], snaps[:1]] if current.loss <= gauge.floor else [snaps[:1]]:
             values = {snap.place: number(snap.value) for snap in chosen}
-            formula = _with_leaves(current.expression, values)
+            formula = current.expression.with_subtrees(values)
             fixed = gauge.better(current, [formula if coefficients else gauge.simplified(formula)])
             if fixed is not current:
                 current, refused = fixed, set()
@@ -58,7 +58,7 @@ def with_short_decimals(gauge: Gauge, formula: Expression) -> Expression:
                 rel_tol=1e-13 if digits > 6 else 1e-10,
             )
         }
-        trial = _with_leaves(formula, short)
+        trial = formula.with_subtrees(short)
         if short and gauge.loss_of(trial) <= 1e-3 * gauge.floor + 4 * loss:
             formula = trial
     return formula
@@ -72,11 +72,6 @@ def unsnapped(formula: Expression) -> Expression:
     if formula.op == "pow" and formula.args[1].op == "number" and formula.args[1].value % 1 == 0:
         args = (args[0], formula.args[1])
     return formula._replace(args=args)
-
-
-def _with_leaves(formula: Expression, leaves: dict[int, Expression]) -> Expression:
-    places = iter(range(formula.size))
-    return formula.transform(lambda node: leaves.get(next(places), node))
 
 
 def _snaps(gauge: Gauge, current: Measured, coefficients: bool) -> Iterator[_Snap]:

@@ -1,9 +1,7 @@
 """The formulas that a search, and each new island, starts from."""
 
-from itertools import product
-
 from srframe.core import Rows
-from srframe.expr import OPERATORS, Expression, call, constant
+from srframe.expr import Expression, constant
 from srframe.search.frame import Frame
 from srframe.search.stages import power_laws, rational_forms
 
@@ -19,19 +17,8 @@ def first_forms(frame: Frame, rows: Rows) -> list[Expression]:
             fillers += power_laws(frame.atoms, values, rows.y / frame.scale(template, rows))
         else:
             fillers += [constant() * atom for atom in frame.atoms[:MANY_INPUTS]]
-        if not {"add", "mul"} <= frame.context.allowed:
-            fillers += _single_operations(frame)  # Most edits need both, so crossover must do.
         forms += [frame.filled(template, filler) for filler in fillers]
     return frame.writable(forms)
-
-
-def _single_operations(frame: Frame) -> list[Expression]:
-    atoms = frame.atoms[:MANY_INPUTS]
-    return atoms + [
-        call(name, *arguments)
-        for name in frame.context.operators
-        for arguments in product(atoms, repeat=OPERATORS[name].arity)
-    ]
 
 
 def exact_ratios(frame: Frame, rows: Rows) -> list[Expression]:
