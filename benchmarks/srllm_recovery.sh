@@ -18,8 +18,9 @@ ablations)
     bench feynman --track units --max-candidates 20000 --pipeline srllm "$@"
     ;;
 paper)
-    bench feynman --track units --max-candidates 100000 --every 10 --operators own \
-        --pipeline "$arms/paper.toml" --pipeline "$arms/paper-short.toml" "$@"
+    bench feynman --track units --max-candidates 100000 --every 10 \
+        --operators "+,-,*,/,square,sqrt,sin,cos,exp,log,pow" \
+        --pipeline "$arms/paper.toml" "$@"
     ;;
 *) echo "The mode is feynman, fundamental, ablations or paper." >&2 && exit 2 ;;
 esac

@@ -181,7 +181,8 @@ def _operators(context: Context, settings: SrllmSettings) -> tuple[str, ...]:
         return operator_names([*settings.operators, *custom])
     # A whole power is one token, and unlike pow it takes any unit and any sign.
     powers = ("square", "cube") if "pow" in context.operators else ()
-    return tuple(dict.fromkeys([*context.operators, *powers]))
+    wanted = [name for name in powers if name in (settings.operators or powers)]
+    return tuple(dict.fromkeys([*context.operators, *wanted]))
 
 
 def symbols_to_data(symbols: Iterable[Symbol]) -> list[Any]:
