@@ -295,9 +295,9 @@ class Algebra:
     ) -> list[tuple[Expression, float]]:
         """Write a**p * b**p / c**p as (a*b/c)**p where p is a fraction and the bases are leaves."""
         families: dict[object, list[tuple[Expression, float]]] = {}
-        for base, exponent in factors:
+        for place, (base, exponent) in enumerate(factors):
             shares = exponent % 1 and base.name in self.positive
-            families.setdefault(f"{abs(exponent):.11e}" if shares else base, []).append(
+            families.setdefault(f"{abs(exponent):.11e}" if shares else place, []).append(
                 (base, exponent)
             )
         merged = []

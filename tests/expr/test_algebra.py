@@ -55,6 +55,11 @@ def test_equal_formulas_have_one_form(first, second):
     assert canonical(parse(first)) == canonical(parse(second))
 
 
+def test_a_sum_may_meet_its_own_negative():
+    formula, point = parse("-2*(x - 1)*sqrt(1 - x)"), {"x": 0.3}
+    assert evaluate(canonical(formula), point) == pytest.approx(evaluate(formula, point))
+
+
 def test_roots_of_squares_need_a_positive_input():
     formula = parse("sqrt(x**2)")
     assert str(Algebra(DEFAULT_OPERATORS).simplify(formula)) == "sqrt(x**2)"
