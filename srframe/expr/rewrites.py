@@ -115,7 +115,8 @@ def _regauged(algebra: Algebra, terms: Terms, place: int, factors: Monomial) -> 
     """Divide one sum in a product by some factors, and put them outside it."""
     ((monomial, value),) = terms.items()
     base, power = monomial[place]
-    if power % 1 and not all(algebra.is_positive(b) or p % 2 == 0 for b, p in factors):
+    signed = [own for factor, own in factors if not algebra.is_positive(factor)]
+    if any(own % (2 if power % 1 else 1) for own in signed):  # It would take a root of those.
         raise ArithmeticError
     inside = algebra.power(_times(algebra, algebra.terms(base), factors, -1), power)
     outside = algebra.power(algebra.product(factors, 1.0), power)

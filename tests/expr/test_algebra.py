@@ -60,6 +60,15 @@ def test_a_sum_may_meet_its_own_negative():
     assert evaluate(canonical(formula), point) == pytest.approx(evaluate(formula, point))
 
 
+def test_no_rewrite_takes_a_root_of_what_may_be_negative():
+    algebra, point = Algebra(), {"x": -3.0}
+    options = rewrites(algebra, algebra.simplify(parse("x/(x + 0.9)**2")))
+    assert options
+    assert [evaluate(rewrite(), point) for rewrite in options] == pytest.approx(
+        [-3 / 2.1**2] * len(options)
+    )
+
+
 def test_roots_of_squares_need_a_positive_input():
     formula = parse("sqrt(x**2)")
     assert str(Algebra(DEFAULT_OPERATORS).simplify(formula)) == "sqrt(x**2)"
