@@ -40,7 +40,8 @@ def plan(
     conditions = conditions or Conditions()
     found = load_suite(suite)
     tasks = found.select(problems, part, every)
-    shared = list(operator_names(found.operators if operators is None else operators)) or None
+    chosen = found.operators if operators is None else operators
+    shared = list(operator_names(chosen)) if chosen else None
     stored = {label: _checked(label, options) for label, options in pipelines.items()}
     for task in tasks:
         present(task, conditions, 0)  # Missing data is reported now, and downloaded only once.

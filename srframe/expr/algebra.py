@@ -136,7 +136,10 @@ class Algebra:
         spread = [(b, e) for b, e in factors if is_whole or self.is_positive(b) or e % 1]
         rest = tuple(factor for factor in factors if factor not in spread)
         powers = [(base, own * exponent) for base, own in spread]
-        if len(rest) == 1 and rest[0][1] % 2 == 0 and coefficient > 0 and "abs" in self.operators:
+        is_square = len(rest) == 1 and rest[0][1] % 2 == 0 and coefficient > 0
+        if is_square and rest[0][1] * exponent % 2 == 0:
+            powers.append((rest[0][0], rest[0][1] * exponent))
+        elif is_square and "abs" in self.operators:
             powers.append((call("abs", rest[0][0]), rest[0][1] * exponent))
         elif not is_whole and (rest or coefficient < 0):
             if not rest:

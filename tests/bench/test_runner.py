@@ -41,6 +41,23 @@ def test_judges_stores_and_resumes(srframe, tmp_path):
     assert [outcome.trial.seed for outcome in read_outcomes(tmp_path)] == [0, 0, 1, 1]
 
 
+def test_pipelines_may_keep_their_own_operators(srframe, tmp_path):
+    srframe(
+        "bench",
+        "feynman",
+        *PRODUCTS,
+        "--problems",
+        "I.12.1",
+        "--operators",
+        "own",
+        "--out",
+        tmp_path,
+    )
+    (outcome,) = read_outcomes(tmp_path)
+    assert outcome.recovered
+    assert outcome.trial.options["operators"] is None
+
+
 def test_a_run_that_crashes_or_raises_is_a_recorded_failure(srframe, tmp_path):
     result = srframe(
         "bench", "feynman", *PRODUCTS, "--problems", "I.12.1", "--seeds", 3, "--jobs", 1,

@@ -44,6 +44,8 @@ def test_canonical_forms_and_rewrites_keep_the_value(low, positive):
     [
         ("x*(y*z) + 1", "1 + z*x*y"),
         ("x - (y - z)", "z + x - y"),
+        ("sqrt(x**4)", "x*x"),
+        ("sqrt(x*x)", "abs(x)"),
         ("x/y/z", "x/(z*y)"),
         ("x*x*x/x", "square(x)"),
         ("exp(x)*exp(y)", "exp(y + x)"),
