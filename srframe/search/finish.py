@@ -95,13 +95,14 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
         formulas = _contenders(Gauge(context, sample), formulas)
         model = noise_model(context, sample, formulas)
     gauge = Gauge(context, without_idle_rows(model.apply(context, sample)))
-    if settings.steps == "tidy":
-        formulas = _tidied(gauge, formulas)
+    tidied = _tidied(gauge, formulas) if settings.steps == "tidy" else []
+    if tidied:
+        formulas = [*tidied, *(_canonical(gauge, formula) for formula in formulas)]
     fits = engine.calibrator.polish(problem.batch(formulas, gauge.rows))
     front = Front(context.admits)
     front.offer(fits.batch, fits.losses)
     preferred = [
-        *_preferred(engine, settings, gauge, fits),
+        *_preferred(engine, settings, gauge, fits, len(tidied)),
         *(e.expression for e in front.entries[::-1]),
     ]
     rows = model.apply(context, problem.rows)
@@ -143,26 +144,28 @@ def _contenders(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
 
 
 def _tidied(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
-    """The leading formulas tidied, and the rest in canonical form where that is no longer."""
-    leaders, polished = gauge.ranked(formulas, _TIDIED), list[Expression]()
+    """The leading formulas, tidied for as long as there is time."""
+    leaders, tidied = gauge.ranked(formulas, _TIDIED), list[Expression]()
     for leader in leaders[:1] if leaders and leaders[0].loss <= gauge.floor else leaders:
-        if not polished or not gauge.context.budget.is_overdrawn:
-            polished.append(tidy(gauge, leader))
-    for formula in formulas:
-        short = gauge.simplified(formula)
-        is_usable = short.size <= formula.size + 4 and gauge.context.admits(short)
-        polished += [short if is_usable and gauge.loss_of(short) < np.inf else formula]
-    return list(dict.fromkeys(polished))
+        if not tidied or not gauge.context.budget.is_overdrawn:
+            tidied.append(tidy(gauge, leader))
+    return tidied
+
+
+def _canonical(gauge: Gauge, formula: Expression) -> Expression:
+    """The canonical form, unless it is much longer or cannot be returned."""
+    short = gauge.simplified(formula)
+    is_usable = short.size <= formula.size + 4 and gauge.context.admits(short)
+    return short if is_usable and gauge.loss_of(short) < np.inf else formula
 
 
 def _preferred(
-    engine: Engine, settings: FinishSettings, gauge: Gauge, fits: Fits
+    engine: Engine, settings: FinishSettings, gauge: Gauge, fits: Fits, tidied: int
 ) -> list[Expression]:
-    """Formulas in the order of the run's criterion."""
+    """Formulas in the order of the run's criterion. The first `tidied` of the fits are tidy."""
     if settings.choose == "score":
         formulas = [entry.expression for entry in engine.by_score.entries[::-1]]
-        leaders = gauge.ranked(formulas[:1]) if settings.steps == "tidy" else []
-        return [tidy(gauge, leader) for leader in leaders] + formulas
+        return (_tidied(gauge, formulas[:1]) if tidied else []) + formulas
     merits = fits.losses if settings.choose == "loss" else gauge.lengths(fits.batch, fits.losses)
     order = [item for item in np.argsort(merits, kind="stable")[:_WEIGHED] if merits[item] < np.inf]
     if settings.choose == "description-length" and order and fits.losses[order[0]] > gauge.floor:
@@ -171,7 +174,9 @@ def _preferred(
         # Among those that the data hardly tells apart, the simplest is taken.
         is_close, costs = merits <= merits[order].min() + _WEAK_EVIDENCE, fits.batch.costs
         order.sort(key=lambda k: (not is_close[k], costs[k] * is_close[k], merits[k]))
-    return [fits.batch[item] for item in order]
+    formulas = [fits.batch[item] for item in order]
+    is_untidy = order and 0 < tidied <= order[0] and settings.choose != "loss"
+    return (_tidied(gauge, formulas[:1]) if is_untidy else []) + formulas
 
 
 def _plausibly_better(gauge: Gauge, best: Expression, entries: Sequence[Entry]) -> list[Entry]:
