@@ -48,6 +48,7 @@ def test_random_formulas_match_numpy(rows, jobs, order):
         np.testing.assert_allclose(values[steady], evaluate(formula, columns)[steady], 1e-8)
 
 
+@np.errstate(invalid="ignore")
 def test_adjoints_match_finite_differences():
     rng, checked = np.random.default_rng(2), 0
     for _ in range(200):

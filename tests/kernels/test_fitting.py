@@ -25,7 +25,8 @@ def values_of(formula):
 def test_weighted_fits_match_scipy(rows):
     x, z, y, weights = *X[:rows].T, (DECAY + NOISE)[:rows], X[:rows, 1] ** 2
     sample = Rows(X[:rows], y, weights)
-    formula, loss = fitted("c0*exp(c1*x)*z + c2", sample, effort=CONVERGE._replace(starts=4))
+    same_starts = (Constant("c0", start=1.0), Constant("c1", start=-1.0), Constant("c2", start=0.0))
+    formula, loss = fitted("c0*exp(c1*x)*z + c2", sample, same_starts)
     expected = least_squares(
         lambda c: np.sqrt(weights) * (c[0] * np.exp(c[1] * x) * z + c[2] - y),
         [1, -1, 0],
