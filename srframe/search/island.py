@@ -32,7 +32,7 @@ class Habits:
 
     strictness: tuple[float, float] = (1.0, 1.0)
     most_cost: float = np.inf
-    most_size: int = 54  # SymPy counts about a tenth more nodes in the same formula.
+    most_size: int = 50  # SymPy counts up to a fifth more nodes in the same formula.
     parents: int = 8
     shrunk: int = 4
     mix: Mix = field(default_factory=Mix)

@@ -59,7 +59,7 @@ class GrowthProposer(Proposer):
             default=40, gt=0, description="The usual limit on an explorer's parents."
         )
         most_size: int = Field(
-            default=54, ge=1, le=96, description="Nodes, unless the problem sets a limit."
+            default=50, ge=1, le=96, description="Nodes, unless the problem sets a limit."
         )
         stop_at_noise: bool = Field(
             default=True, description="Stop when only noise seems to be left."
