@@ -63,6 +63,8 @@ def read_formula(
                 return formula
     if _CODE.search(text):
         raise Rejected("code", "The reply is a program, not a formula.")
+    if cut_off and not refusal:
+        raise Rejected("cut off", "The reply reached its token cap before one whole term.")
     raise refusal or Rejected("no formula", "The reply holds no formula in Python syntax.")
 
 

@@ -147,13 +147,14 @@ def test_mci_gets_formulas_from_a_real_model(server):
     x = np.linspace(1, 9, 40)
     problem = Problem.from_arrays(x[:, None], 5 * x / (2 + x) + np.sin(40 * x) / 100, ["x"])
     settings = {"proposer.max_calls": 20, "proposer.agents": 12, "llm.max_tokens": 48}
+    settings["llm.concurrency"] = 1  # The order of replies, and so the run, then repeats.
     options = RunOptions(pipeline="mci", llm=server.url, jobs=1, time_limit=600, settings=settings)
     engine = Engine(assemble(problem, options))
     with engine.running():
         engine.search()
     line = np.polyfit(x, problem.y, 1, full=True)[1][0] / (40 * problem.y.var())
-    # The grammar leaves a model this small only two ways to waste a reply.
-    assert set(engine.context.notes["llm"]["rejected"]) <= {"no variable", "not finite"}
+    # Under the grammar, a reply that ends within its token cap is always well formed.
+    assert set(engine.context.notes["llm"]["rejected"]) <= {"no variable", "not finite", "cut off"}
     assert engine.context.notes["llm"]["accepted"] >= 6
     assert engine.context.notes["commentary"]["text"]
     assert engine.front.entries[-1].loss < line / 2

@@ -108,3 +108,9 @@ def test_all_that_the_grammar_allows_parses(operators):
             assert rejection.reason in ("not finite", "no variable", "too large"), text
     assert parsed >= 10
     assert used <= {*operators, "neg"}
+
+
+def test_a_reply_cut_inside_its_first_term_is_counted_as_cut_off():
+    with pytest.raises(Rejected) as rejection:
+        read_formula("y = c0*(x + exp(", ["x"], cut_off=True)
+    assert rejection.value.reason == "cut off"
