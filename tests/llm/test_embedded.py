@@ -155,7 +155,7 @@ def test_mci_gets_formulas_from_a_real_model(server):
     line = np.polyfit(x, problem.y, 1, full=True)[1][0] / (40 * problem.y.var())
     # Under the grammar, a reply that ends within its token cap is always well formed.
     assert set(engine.context.notes["llm"]["rejected"]) <= {"no variable", "not finite", "cut off"}
-    assert engine.context.notes["llm"]["accepted"] >= 6
+    assert engine.context.notes["llm"]["accepted"] >= 8
     assert engine.context.notes["commentary"]["text"]
     assert engine.front.entries[-1].loss < line / 2
 
