@@ -23,7 +23,6 @@ from srframe.search.growth.projection import leftovers, mean_size, rescale
 from srframe.search.growth.views import viewing
 
 MAX_HITS = 192
-_HITS_PER_DIRECTION = 2
 # Columns of `Hits.table`. A hit is an earlier row times a term; a direction has no SOURCE.
 SOURCE, TERM, NODE_AT, KIND, MERIT, PRICE, UNIT, IS_REFINED = range(8)
 
