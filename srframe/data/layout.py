@@ -1,5 +1,7 @@
 """Finding the header and the first row of data among a sheet's titles and notes."""
 
+import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -57,7 +59,7 @@ def find_layout(
         first += 1
 
     above = [split_names(row, width) if split_names else row[1] for row in rows[:first]]
-    start = _first_data_row(above, numeric)
+    start = _first_data_row(above, rows[first][1], numeric)
     if start == 0 or _is_remark(above[start - 1], numeric):
         return _without_names(rows[start:], numeric, width)
     names = [cell.strip() for cell in above[start - 1]]
@@ -78,19 +80,28 @@ def find_layout(
     return Layout([" ".join(name.split()) for name in names], rows[start][0], [])
 
 
-def _first_data_row(above: list[list[str]], numeric: tuple[int, ...]) -> int:
-    """Step up over rows that are data with gaps or stray words."""
-    start = len(above)
-    for index in reversed(range(len(above))):
-        cells = above[index]
-        words = sum(is_text(cell) for cell in _pick(cells, numeric))
-        if words == len(numeric):  # A header, which makes any row below it data.
+def _first_data_row(above: list[list[str]], first: list[str], numeric: tuple[int, ...]) -> int:
+    """Step up to the header, over rows that are data with gaps or stray words."""
+    rows = [_pick(cells, numeric) for cells in above]
+    for index in reversed(range(len(rows))):
+        if not any(map(readings, rows[index])) and _is_header(rows[index], _pick(first, numeric)):
             return index + 1
-        if words and not any(readings(cell) for cell in cells):
-            break
-        if not words and start == index + 1:
-            start = index
-    return start
+    # Some names may be numbers, such as years.
+    return max((i + 1 for i, cells in enumerate(rows) if any(map(is_text, cells))), default=0)
+
+
+class _HeaderSniffer(csv.Sniffer):
+    def sniff(self, sample: str, delimiters: str | None = None) -> type[csv.Dialect]:
+        return csv.excel  # The rows were split already, and are joined in this dialect.
+
+
+def _is_header(cells: list[str], data: list[str]) -> bool:
+    """The sniffer reads only Python's notation, so numbers and gaps are given to it in that."""
+    csv.writer(sample := io.StringIO()).writerows(
+        [repr(c) if is_text(c) else max(readings(c).values(), default="nan") for c in row]
+        for row in (cells, data)
+    )
+    return _HeaderSniffer().has_header(sample.getvalue())
 
 
 def _is_remark(cells: list[str], numeric: tuple[int, ...]) -> bool:

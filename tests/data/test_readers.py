@@ -142,6 +142,11 @@ def test_no_header_and_numbers_as_header(tmp_path):
     assert used(read(tmp_path, "t,2020\n1,2\n2,4\n")) == {"t": [1, 2], "2020": [2, 4]}
 
 
+@pytest.mark.parametrize("row", ["0,#DIV/0!,#DIV/0!", "# after the repair", "0,,"])
+def test_a_stray_row_below_the_header_is_not_taken_for_it(tmp_path, row):
+    assert used(read(tmp_path, CLEAN.replace("y\n", f"y\n{row}\n"))) == EXPECTED
+
+
 def test_an_ambiguous_decimal_mark_is_asked_for(tmp_path):
     text = "x;y\n1,500;2\n2,250;3\n"
     with pytest.raises(InputError, match=r"'1,500' in column 'x'.*--decimal"):
