@@ -1,6 +1,5 @@
 """The scikit-learn estimator."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -25,6 +24,7 @@ from srframe.expr import OPERATORS, Operator, register_operator, to_python
 from srframe.runs import storage
 from srframe.runs.api import load_runs
 from srframe.runs.record import Run
+from srframe.threads import usable_cores
 
 if TYPE_CHECKING:
     from srframe.core import RunOptions
@@ -35,7 +35,7 @@ _PROBLEM_PARAMETERS = (
     "operators", "loss", "guesses", "template", "constants", "required", "max_size", "max_depth",
     "validation", "split", "description",
 )  # fmt: skip
-_CORES = os.cpu_count() or 1
+_SMALL_CELLS = 100_000
 _CHECKED_CELLS = 1_000_000
 _MERGED_ROWS = 20_000  # Sorting larger tables costs more than the search that follows.
 
@@ -185,6 +185,8 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, *, groups: Any = None, index: int | None = None) -> np.ndarray:
         """`index` picks a row of `equations_` in place of the chosen one."""
+        if groups is None and self._is_plain_and_small(X):
+            return self.runs_[0].equation(index).formula.predict(X)
         X, numbers = self._rows(X, groups)
         formulas, jobs = [run.equation(index).formula for run in self.runs_], self._jobs()
         return _by_target([formula.predict(X, numbers, jobs) for formula in formulas])
@@ -284,6 +286,19 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         used = {op for run in runs for e in run.front for op in e.formula.explicit.operators}
         self.operators_ = [OPERATORS[op] for op in sorted(used) if OPERATORS[op] not in BUILT_IN]
 
+    def _is_plain_and_small(self, X: Any) -> bool:
+        """Whether `X` would pass scikit-learn's checks, which take longer than such a table."""
+        own = vars(self)
+        return (
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and X.shape[1:] == (own.get("n_features_in_"),)
+            and 0 < X.size <= _SMALL_CELLS
+            and len(own.get("runs_", ())) == 1
+            and "feature_names_in_" not in own
+            and np.count_nonzero(np.isfinite(X)) == X.size
+        )
+
     def _rows(self, X: Any, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
         check_is_fitted(self, "runs_")
         # scikit-learn compares the names of columns only if they are strings.
@@ -315,7 +330,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     def _jobs(self) -> int:
         """None and -1 are all cores, and -2 all but one."""
         jobs = self.n_jobs or -1
-        return jobs if jobs > 0 else max(_CORES + 1 + jobs, 1)
+        return jobs if jobs > 0 else max(usable_cores() + 1 + jobs, 1)
 
     def _options(self) -> "RunOptions":
         from srframe.core import RunOptions

@@ -67,3 +67,12 @@ def test_a_notebook_shows_the_front():
     assert html.count("<math") == len(model.equations_) + 1
     assert "<mfrac>" in html and "&lt;m&gt;" in html
     assert "SymbolicRegressor" in regressor()._repr_html_()
+
+
+@pytest.mark.parametrize("law", [lambda x: x, lambda x: 0 * x + 2, lambda x: 3 / x])
+def test_small_and_large_tables_get_the_same_predictions_in_arrays_of_their_own(law):
+    X = np.random.default_rng(0).uniform(1, 3, (150_000, 2))
+    model = SymbolicRegressor(max_candidates=500).fit(X[:50], law(X[:50, 0]))
+    few, all_rows = model.predict(X[:9]), model.predict(X)
+    np.testing.assert_allclose(all_rows, law(X[:, 0]))
+    assert few.tolist() == all_rows[:9].tolist() and not np.shares_memory(few, X)

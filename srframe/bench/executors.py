@@ -9,9 +9,9 @@ from typing import Any
 
 from srframe.bench.results import Outcome, Trial
 from srframe.bench.worker import Worker
-from srframe.errors import InputError, SrframeError
+from srframe.core.cluster import connect
+from srframe.errors import SrframeError
 
-_CONNECT_SECONDS = 15
 _workers_of_client: dict[str, dict[int, Worker]] = {}  # On a Dask worker: by client and thread.
 
 
@@ -48,14 +48,9 @@ def run_on_cluster(
     trials: Sequence[Trial], timeout: float, address: str
 ) -> Generator[Outcome, None, None]:
     """Dask moves the trials of a worker that dies to another."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'srframe[cluster]'") from None
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+    client = connect(address)
+    import distributed
+
     with client, ExitStack() as cleanup:
         cleanup.callback(_quietly, client.run, _end_workers, client.id)
         futures = client.map(

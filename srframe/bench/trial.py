@@ -13,7 +13,6 @@ from srframe.core import RunOptions
 from srframe.core.pipeline import load_pipeline
 from srframe.data.study import HeldRows
 from srframe.errors import SrframeError
-from srframe.expr import Expression, evaluate
 from srframe.runs import solve
 from srframe.runs.record import Errors
 
@@ -59,7 +58,10 @@ def _run(trial: Trial) -> Outcome:
         nodes=verdict.nodes,
         recovered=verdict.recovered,
         tidy=verdict.tidy,
-        errors={name: _errors(formula, problem.names, rows) for name, rows in row_sets.items()},
+        errors={
+            name: Errors.of(problem.predict(formula, rows), rows.y)
+            for name, rows in row_sets.items()
+        },
         seconds=result.seconds,
         cpu_seconds=cpu_seconds,
         seconds_to_solution=seconds if verdict.recovered else None,
@@ -68,10 +70,4 @@ def _run(trial: Trial) -> Outcome:
         stop_reason=result.stop_reason,
         llm_calls=result.notes.get("llm", {}).get("calls", 0),
         settings={key: getattr(value, "__name__", value) for key, value in settings.items()},
-    )
-
-
-def _errors(formula: Expression, names: tuple[str, ...], rows: HeldRows) -> Errors:
-    return Errors.of(
-        evaluate(formula, dict(zip(names, rows.X.T, strict=True)), rows.groups), rows.y
     )

@@ -60,7 +60,4 @@ class Screened(LeastSquares):
 def _with_better(fits: Fits, items: np.ndarray, refits: Fits) -> Fits:
     """`fits`, with each of `items` replaced by its refit if that has a lower loss."""
     gained = np.flatnonzero(refits.losses < fits.losses[items])
-    order = np.arange(len(fits))
-    order[items[gained]] = len(fits) + gained
-    batch = Batch.join([fits.batch, refits.batch]).take(order)
-    return Fits(batch, np.append(fits.losses, refits.losses)[order])
+    return fits.replaced(items[gained], Fits(refits.batch.take(gained), refits.losses[gained]))

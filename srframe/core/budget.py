@@ -43,6 +43,11 @@ class Budget:
     def candidates_left(self) -> float:
         return max(self.max_candidates - self.candidates, 0)
 
+    @property
+    def has_ended_well(self) -> bool:
+        """Whether the search is over, and neither Ctrl-C nor an error ended it."""
+        return self.stop_reason not in (None, "interrupted", "failed")
+
     def stop(self, reason: str) -> None:
         """End the search after this round. Safe in a signal handler; the first reason stands."""
         self.stop_reason = self.stop_reason or reason

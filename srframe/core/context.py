@@ -13,7 +13,7 @@ from srframe.core.budget import Budget
 from srframe.core.events import Event, Listener, Notice
 from srframe.core.settings import AnySettings, EngineSettings, RunOptions, section_of
 from srframe.data.problem import Problem
-from srframe.expr import DEFAULT_OPERATORS, OPERATORS, Algebra, Expression, written_out
+from srframe.expr import DEFAULT_OPERATORS, OPERATORS, Algebra, Expression
 from srframe.expr.definitions import definition
 from srframe.expr.template import match
 
@@ -91,9 +91,7 @@ class Context:
         """Why the run may not return this formula; None if it may."""
         problem = self.problem
         searched = (problem.template and match(problem.template, expression)) or [expression]
-        if problem.operators and not all(
-            written_out(part).operators <= self.allowed for part in searched
-        ):
+        if problem.operators and not all(part.operators <= self.allowed for part in searched):
             return "operator not allowed"
         return problem.objection(expression)
 

@@ -71,9 +71,12 @@ class Engine:
             )
 
     def candidates(self) -> list[Expression]:
-        """Every formula on any front."""
+        """Every formula on any front, and those that the parts nominate."""
         fronts = (self.front, self.by_score, *self.side_fronts.values())
-        return list(dict.fromkeys(entry.expression for front in fronts for entry in front.entries))
+        found = [entry.expression for front in fronts for entry in front.entries]
+        for part in self.context.parts.values():
+            found += filter(self.context.admits, part.nominate())
+        return list(dict.fromkeys(found))
 
     def state(self) -> dict[str, Any]:
         context, budget = self.context, self.budget
@@ -179,9 +182,7 @@ class Engine:
             return
         fronts = (self.front, *self.side_fronts.values())
         for formula in polished.batch:
-            if is_exact(formula, problem.names, rows) and is_exact(
-                formula, problem.names, problem.rows
-            ):
+            if is_exact(formula, problem, rows) and is_exact(formula, problem, problem.rows):
                 losses = [
                     e.loss
                     for front in fronts

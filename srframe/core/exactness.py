@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from srframe.expr import Expression, evaluate
+from srframe.data.problem import Problem
+from srframe.expr import Expression
 from srframe.kernels import Rows
 from srframe.kernels.rows import typical_size
 
@@ -13,9 +14,9 @@ EXACT_ERROR = 1e-12
 _COUNTED_ROWS = 2048
 
 
-def relative_error(expression: Expression, names: tuple[str, ...], rows: Rows) -> float:
+def relative_error(expression: Expression, problem: Problem, rows: Rows) -> float:
     """The RMS of each row's error over its own size, with small targets taken as typical."""
-    predictions = evaluate(expression, dict(zip(names, rows.X.T, strict=True)), rows.groups)
+    predictions = problem.predict(expression, rows)
     with np.errstate(all="ignore"):
         errors = (predictions - rows.y) / (np.abs(rows.y) + typical_size(rows.y))
         return float(
@@ -32,11 +33,11 @@ def is_overdetermined(rows: int, constants: Any) -> Any:
     return rows >= 1.5 * constants + 1
 
 
-def is_exact(expression: Expression, names: tuple[str, ...], rows: Rows) -> bool:
+def is_exact(expression: Expression, problem: Problem, rows: Rows) -> bool:
     """Whether the error is rounding alone, and too few constants are free to force that."""
-    if relative_error(expression, names, rows) > EXACT_ERROR:
+    if relative_error(expression, problem, rows) > EXACT_ERROR:
         return False
-    used = [place for place, name in enumerate(names) if name in expression.variables]
+    used = [place for place, name in enumerate(problem.names) if name in expression.variables]
     if not used:
         return True
     spread = slice(None, None, len(rows) // _COUNTED_ROWS + 1)

@@ -27,6 +27,13 @@ class Fits:
         """Work out the losses of expressions that were fitted in some other way."""
         return cls(*fit(Batch.of(fitted, proposed.symbols).on(proposed.rows), EVALUATE_ONLY))
 
+    def replaced(self, items: np.ndarray, others: "Fits") -> "Fits":
+        """These fits, with `others` in the places `items`."""
+        order = np.arange(len(self))
+        order[items] = len(self) + np.arange(len(items))
+        batch = Batch.join([self.batch, others.batch]).take(order)
+        return Fits(batch, np.append(self.losses, others.losses)[order])
+
     def __len__(self) -> int:
         return len(self.losses)
 

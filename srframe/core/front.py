@@ -33,7 +33,7 @@ class Front:
         if self._constant_size:
             sizes = sizes + self._constant_size * batch.constant_counts
         hopeful = np.flatnonzero(losses < self._bars[np.searchsorted(self._sizes, sizes, "right")])
-        taken: list[int] = []
+        taken: dict[int, Entry] = {}
         refusals, smallest = 0, np.inf
         for item in hopeful[np.lexsort((sizes[hopeful], losses[hopeful]))].tolist():
             if sizes[item] >= smallest:
@@ -41,11 +41,12 @@ class Front:
             expression = batch[item]
             if self._admits(expression):
                 smallest = int(sizes[item])
-                self._set([*self.entries, Entry(expression, smallest, float(losses[item]))])
-                taken.append(item)
+                taken[item] = Entry(expression, smallest, float(losses[item]))
             elif (refusals := refusals + 1) == _REFUSALS_PER_OFFER:
                 break
-        return taken
+        if taken:
+            self._set([*self.entries, *taken.values()])
+        return list(taken)
 
     def state(self) -> list[Any]:
         return [[to_data(entry.expression), entry.size, entry.loss] for entry in self.entries]

@@ -37,6 +37,10 @@ class Part(ABC):  # noqa: B024 - The roles add the abstract methods.
     def restore(self, state: dict[str, Any]) -> None:  # noqa: B027
         """Take up what `state` returned. Called after `setup`."""
 
+    def nominate(self) -> Sequence[Expression]:
+        """Fitted formulas to consider in the final choice, beside those on the fronts."""
+        return ()
+
     def conclude(self, best: Expression) -> None:  # noqa: B027
         """Called once with the formula that the run returns, before `close`."""
 

@@ -1,6 +1,5 @@
 """Typed settings, and the options of a run."""
 
-import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import Field
 
 from srframe.data.validated import Validated
 from srframe.errors import InputError
+from srframe.threads import usable_cores
 
 DEFAULT_TIME_LIMIT = 60.0
 
@@ -62,10 +62,7 @@ class RunOptions(Settings):
 
     @property
     def threads(self) -> int:
-        usable = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
-        return self.jobs or usable or 1
+        return self.jobs or usable_cores()
 
     @classmethod
     def from_config(cls, path: Path | None, **given: Any) -> "RunOptions":

@@ -152,8 +152,11 @@ class Problem:
     def batch(self, expressions: Sequence[Expression], rows: Rows | None = None) -> Batch:
         return Batch.of(expressions, self.symbols).on(rows or self.rows)
 
-    def predict(self, expression: Expression) -> np.ndarray:
-        return evaluate(expression, self.columns, self.groups)
+    def predict(self, expression: Expression, rows: Any = None) -> np.ndarray:
+        """On all of the problem's rows, or on anything else with their `X` and `groups`."""
+        if rows is None:
+            return evaluate(expression, self.columns, self.groups)
+        return evaluate(expression, dict(zip(self.names, rows.X.T, strict=True)), rows.groups)
 
     def take(self, index: np.ndarray) -> "Problem":
         """The same problem on some of its rows."""
@@ -164,11 +167,11 @@ class Problem:
 
     def objection(self, expression: Expression) -> str | None:
         """Why the formula is not an answer to this problem, in a short phrase; None if it is."""
-        if not expression.variables >= set(self.required):
+        if self.required and not expression.variables >= set(self.required):
             return "lacks a required variable"
         if expression.size > (self.max_size or MAX_NODES):
             return "too large"
-        if expression.depth > (self.max_depth or MAX_NODES):
+        if self.max_depth and expression.depth > self.max_depth:
             return "too deep"
         if self.template is not None and match(self.template, expression) is None:
             return "does not follow the template"

@@ -19,7 +19,8 @@ def written_out(expression: Expression) -> Expression:
             dict(zip(ARGUMENTS, node.args, strict=False))
         )
 
-    return expression.transform(replace)
+    is_basic = not any(OPERATORS[op].formula for op in expression.operators if op in OPERATORS)
+    return expression if is_basic else expression.transform(replace)
 
 
 @cache

@@ -1,6 +1,6 @@
 """The plain NumPy evaluator: the reference that the compiled kernels are tested against."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from srframe.expr.definitions import written_out
 from srframe.expr.expression import Expression
 from srframe.expr.operators import OPERATORS
 
+Evaluator = Callable[[Any, Any], Any]
+
 
 def evaluate(
     expression: Expression, columns: Mapping[str, Any], groups: np.ndarray | None = None
@@ -18,23 +20,35 @@ def evaluate(
 
     `groups` numbers each row's group, for constants that have one value a group.
     """
+    value_of = evaluator(expression, lambda name: lambda *_: np.asarray(columns[name], np.float64))
+    values, shape = value_of(None, groups), np.shape(next(iter(columns.values()), 0.0))
+    return values if expression.args and np.shape(values) == shape else np.full(shape, values)
 
-    def value_of(node: Expression) -> Any:
+
+def evaluator(expression: Expression, reader: Callable[[str], Evaluator]) -> Evaluator:
+    """The formula as a function of a table and its groups. `reader` gives that of a variable."""
+
+    def of(node: Expression) -> Evaluator:
         if node.args:
-            function = OPERATORS[node.op].function
-            assert function is not None
-            return function(*map(value_of, node.args))
+            function: Any = OPERATORS[node.op].function
+            first = of(node.args[0])
+            if len(node.args) == 1:
+                return lambda table, groups: function(first(table, groups))
+            second = of(node.args[1])
+            return lambda table, groups: function(first(table, groups), second(table, groups))
         if node.op == "variable":
-            return np.asarray(columns[node.name], dtype=np.float64)
+            return reader(node.name)
         if node.value is None:
             raise InputError(f"Fit the constants of {expression} before evaluating it.")
-        if isinstance(node.value, tuple):
-            if groups is None:
-                raise InputError("This formula has constants per group. Give each row's group.")
-            return np.array(node.value)[groups]
-        return np.float64(node.value)
+        value = np.array(node.value, np.float64)
+        if value.ndim:
+            return lambda table, groups: value[_required(groups)]
+        return lambda table, groups: value
 
-    with np.errstate(all="ignore"):
-        values = value_of(written_out(expression))
-    shape = np.shape(next(iter(columns.values()), 0.0))
-    return values if expression.args and np.shape(values) == shape else np.full(shape, values)
+    return np.errstate(all="ignore")(of(written_out(expression)))
+
+
+def _required(groups: np.ndarray | None) -> np.ndarray:
+    if groups is None:
+        raise InputError("This formula has constants per group. Give each row's group.")
+    return groups

@@ -56,7 +56,10 @@ class Expression(NamedTuple):
 
     @property
     def size(self) -> int:
-        return 1 + sum([arg.size for arg in self.args])
+        nodes = [self]
+        for node in nodes:
+            nodes += node.args
+        return len(nodes)
 
     @property
     def depth(self) -> int:
@@ -73,11 +76,11 @@ class Expression(NamedTuple):
 
     @property
     def variables(self) -> frozenset[str]:
-        return frozenset(node.name for node in self.walk() if node.op == "variable")
+        return frozenset([node.name for node in self.walk() if node.op == "variable"])
 
     @property
     def operators(self) -> frozenset[str]:
-        return frozenset(node.op for node in self.walk() if node.args)
+        return frozenset([node.op for node in self.walk() if node.args])
 
     @property
     def constants(self) -> tuple[Expression, ...]:
@@ -156,7 +159,7 @@ def number(value: float) -> Expression:
 
 def constant(name: str = "", value: Any = None) -> Expression:
     """A free constant. Without a value, its start comes from the data."""
-    if value is not None:
+    if value is not None and type(value) is not float:
         value = tuple(map(float, value)) if isinstance(value, Iterable) else float(value)
     return Expression("constant", (), name, value)
 

@@ -40,15 +40,18 @@ class Dialect:
 
 def name_constants(expression: Expression) -> Expression:
     """Give the names c0, c1, ... to the constants that cannot be printed as one number."""
-    taken = {node.name for node in expression.walk()}
+    leaves = [node for node in expression.walk() if not node.args]
+    if not any(map(_needs_name, leaves)):
+        return expression
+    taken = {leaf.name for leaf in leaves}
     free_names = (name for name in map("c{}".format, count()) if name not in taken)
+    return expression.transform(
+        lambda node: constant(next(free_names), node.value) if _needs_name(node) else node
+    )
 
-    def name(node: Expression) -> Expression:
-        if node.op == "constant" and not node.name and not is_numeric(node):
-            return constant(next(free_names), node.value)
-        return node
 
-    return expression.transform(name)
+def _needs_name(node: Expression) -> bool:
+    return node.op == "constant" and not node.name and not is_numeric(node)
 
 
 def to_infix(expression: Expression, dialect: Dialect) -> str:

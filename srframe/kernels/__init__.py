@@ -8,7 +8,7 @@ from srframe.kernels.jit import inner, kernel
 from srframe.kernels.lanes import BLOCK, aligned
 from srframe.kernels.levenberg import Effort
 from srframe.kernels.rows import Rows
-from srframe.kernels.threads import spread
+from srframe.threads import spread
 
 __all__ = [
     "BLOCK",

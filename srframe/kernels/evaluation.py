@@ -15,7 +15,7 @@ from srframe.kernels.interpreter import (
 from srframe.kernels.jit import inner, kernel
 from srframe.kernels.lanes import BLOCK, aligned, load, store
 from srframe.kernels.nodes import VARIABLE
-from srframe.kernels.threads import spread
+from srframe.threads import spread
 
 
 def predict(batch: Batch, X: np.ndarray, jobs: int = 1) -> np.ndarray:

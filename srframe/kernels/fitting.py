@@ -8,6 +8,7 @@ import numpy as np
 
 from srframe.expr import MAX_CONSTANTS, MAX_NODES
 from srframe.kernels.batch import Batch, join_nodes
+from srframe.kernels.cursor import claim, new_cursor
 from srframe.kernels.interpreter import LEFT, RIGHT, SLOTS, machine_for, operator_table, prepare
 from srframe.kernels.jit import inner, kernel
 from srframe.kernels.lanes import BLOCK, aligned
@@ -16,7 +17,7 @@ from srframe.kernels.nodes import ADD, CONSTANT, DIV, MUL, NEG, POW, SUB, VARIAB
 from srframe.kernels.objective import Objective, linearise
 from srframe.kernels.rows import Packed
 from srframe.kernels.starts import balance, scatter
-from srframe.kernels.threads import spread
+from srframe.threads import begin
 
 EVALUATE_ONLY = Effort(starts=0)
 CONVERGE = Effort(iterations=200, most_iterations=400, tolerance=1e-14)
@@ -42,23 +43,15 @@ def fit(batch: Batch, effort: Effort, seed: int = 0, jobs: int = 1) -> tuple[Bat
         [(c.low, c.high, c.first_guess, c.scope == "group") for c in batch.symbols.constants],
         np.float64,
     ).reshape(-1, 4)
-    seeds = batch.keys ^ np.uint64(seed)
+    seeds, cursor = batch.keys ^ np.uint64(seed), new_cursor()
 
-    def task(start: int, stop: int) -> None:
+    def work() -> None:
         objective, solver = objective_for(table, rows), _solver_for(batch.rows.group_count)
-        _fit_range(
-            objective,
-            solver,
-            nodes,
-            batch.offsets[start : stop + 1],
-            values,
-            declared,
-            effort,
-            seeds[start:stop],
-            losses[start:stop],
+        _fit_items(
+            objective, solver, nodes, batch.offsets, values, declared, effort, seeds, cursor, losses
         )
 
-    spread(task, len(batch), jobs)
+    begin(work, jobs if len(batch) > 1 else 1)()
     group_values = values if batch.rows.group_count > 1 else None
     return replace(batch, nodes=nodes, group_values=group_values), losses
 
@@ -86,7 +79,7 @@ def _solver_for(groups: int) -> Solver:
 
 
 @kernel
-def _fit_range(
+def _fit_items(
     objective: Objective,
     solver: Solver,
     nodes: np.ndarray,
@@ -95,12 +88,16 @@ def _fit_range(
     declared: np.ndarray,
     effort: Effort,
     seeds: np.ndarray,
+    cursor: np.ndarray,
     losses: np.ndarray,
 ) -> None:
     work = np.empty((4, max(MAX_NODES, len(objective.rows.typical))))
     given, point = np.empty(MAX_NODES), solver.points[CURRENT]
     prepare(objective.loss_machine, objective.rows.loss)
-    for item in range(len(losses)):
+    while True:
+        item = claim(cursor)
+        if item >= len(losses):
+            return
         own = nodes[offsets[item] : offsets[item + 1]]
         by_group, random = values[offsets[item] : offsets[item + 1]], seeds[item:]
         losses[item] = math.inf

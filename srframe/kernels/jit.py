@@ -53,8 +53,7 @@ def cached_beside(function: Callable[..., Any]) -> Iterator[None]:
 @cache
 def _digest(folder: Path) -> str:
     paths = {*Path(__file__).parent.glob("[!_]*.py"), *folder.glob("[!_]*.py")}
-    sources = [
-        text for path in sorted(paths) if b"kernels.jit import" in (text := path.read_bytes())
-    ]
+    texts = [path.read_bytes() for path in sorted(paths)]
+    sources = [text for text in texts if b"kernels.jit import" in text or b"numba" in text]
     sources += [Path(inspect.getfile(module)).read_bytes() for module in (operators, definitions)]
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from srframe.core import Context
-from srframe.expr import MAX_NODES, Expression, evaluate, written_out
+from srframe.expr import MAX_NODES, Expression, written_out
 from srframe.expr.units import dimension_of
 from srframe.knowledge.fingerprint import CONSTANT, fingerprint
 from srframe.llm import Rejected
@@ -17,7 +17,6 @@ class TermChecker:
     def __init__(self, context: Context, max_size: int = MAX_NODES) -> None:
         self.context, self.problem, self.max_size = context, context.problem, max_size
         self._declared = {entry.name for entry in self.problem.constants}
-        self._columns = dict(zip(self.problem.names, context.rows.X.T, strict=True))
         self._known: dict[bytes, str] = {}
 
     def fingerprint(self, term: Expression) -> bytes:
@@ -41,12 +40,12 @@ class TermChecker:
         problem, allowed = self.problem, self.context.allowed
         if problem.strict_units and dimension_of(term, problem.dimensions) is None:
             raise Rejected("units", "It adds unlike units, or takes a function of a unit.")
-        if not written_out(term).operators <= allowed:
+        if not term.operators <= allowed:
             term = self.context.algebra.simplify(term)
         if refused := sorted(written_out(term).operators - allowed):
             raise Rejected("operator", f"It may not use {', '.join(refused)}.")
         if not term.variables or self.fingerprint(term) == CONSTANT:
             raise Rejected("constant", "It does not vary with the symbols.")
-        if not term.constants and not np.isfinite(evaluate(term, self._columns)).all():
+        if not term.constants and not np.isfinite(problem.predict(term, self.context.rows)).all():
             raise Rejected("not finite", "It is undefined on some rows of the data.")
         return term

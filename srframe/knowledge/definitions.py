@@ -9,6 +9,7 @@ from typing import NamedTuple
 from srframe.expr import Expression, is_reserved
 from srframe.knowledge.symbols import Symbol
 from srframe.llm import Rejected, read_formula, read_json
+from srframe.llm.prompts import one_line
 
 MAX_NAME = 40
 MAX_MEANING = 200
@@ -47,7 +48,7 @@ def read_definition(
 
 def plain(text: str, most: int = MAX_MEANING) -> str:
     """One short line of printable text."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:most]
+    return one_line(text)[:most]
 
 
 def describe(name: str, meaning: str, unit: str | None) -> str:

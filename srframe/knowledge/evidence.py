@@ -11,6 +11,7 @@ from srframe.core import Context, Rows
 from srframe.expr import Expression, constant, evaluate, variable
 from srframe.kernels import Effort, fit
 from srframe.kernels.rows import typical_size
+from srframe.search.monomials import product
 
 _ROWS = 128
 _EXPLAINED = 1e-18  # A mean squared error in logarithms that is rounding alone.
@@ -43,8 +44,9 @@ def weigh(terms: Sequence[Expression], context: Context) -> list[Evidence]:
         if np.isfinite(log_term).all() and plain_error > _EXPLAINED and len(log_y) > len(logs) + 4:
             powers, error = _regress(np.column_stack([*logs, log_term])[usable], log_y)
             gain, powers = 1 - error / plain_error, np.round(2 * powers[1:]) / 2
-            if gain > 0.01 and abs(powers[-1]) > 0 and np.abs(powers).max() <= 6:
-                trials.append(_product([*inputs, fitted], powers))
+            law = product([*inputs, fitted], powers, context.allowed)
+            if law and gain > 0.01 and abs(powers[-1]) > 0:
+                trials.append(constant() * law)
         found.append(Evidence(fitted, max(gain, 0.0), _admitted(context, trials)))
     return found
 
@@ -79,15 +81,6 @@ def _regress(design: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]
         return np.zeros(design.shape[1]), 0.0
     weights = np.linalg.lstsq(design, target, rcond=1e-9)[0]
     return weights, float(np.mean((design @ weights - target) ** 2))
-
-
-def _product(factors: Sequence[Expression], powers: np.ndarray) -> Expression:
-    product = constant()
-    for factor, power in zip(factors, powers.tolist(), strict=True):
-        if power:
-            raised = factor if abs(power) == 1 else factor ** abs(power)
-            product = product * raised if power > 0 else product / raised
-    return product
 
 
 def _admitted(context: Context, formulas: Sequence[Expression]) -> list[Expression]:

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 from srframe.errors import InputError
 from srframe.llm.messages import LlmError, Message, Reply, Request
+from srframe.llm.prompts import one_line
 from srframe.llm.replies import without_thoughts
-from srframe.llm.settings import KEY_VARIABLE, LlmSettings
+from srframe.llm.settings import KEY_VARIABLE, LlmSettings, is_local
 from srframe.llm.window import estimate_tokens, shorten
 
 DEFAULT_WINDOW = 4096
@@ -74,13 +75,14 @@ class Endpoint:
         self.has_answered = False
         self._key, self._warn = key, warn
         self._closed = threading.Event()
-        local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
         self._api = openai.OpenAI(
             base_url=self.url,
             api_key=key or "unused",
             max_retries=0,
             # A redirect or a proxy would take prompts to a host that the user did not name.
-            http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, trust_env=not is_local(self.url)
+            ),
         )
         # The package adds headers from OPENAI_* variables, which are meant for another service.
         self._headers: dict[str, Any] = dict.fromkeys(self._api.default_headers, openai.Omit())
@@ -272,8 +274,7 @@ class Endpoint:
         """A server's words, on one line that is safe to print and to save."""
         if isinstance(error, dict):
             error = error.get("message") or error
-        words = " ".join(self._without_key(str(error or "no explanation")).split())[:400]
-        return "".join(filter(str.isprintable, words))
+        return one_line(self._without_key(str(error or "no explanation")))[:400]
 
     def _without_key(self, text: str) -> str:
         # Placeholders such as "x" or "EMPTY" are no secret, and may occur in a formula.

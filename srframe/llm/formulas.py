@@ -7,7 +7,7 @@ from typing import Any
 
 from srframe.core import Candidate, Context
 from srframe.data.problem import Problem, Variable
-from srframe.expr import OPERATORS, Expression, constant, to_display, variable, written_out
+from srframe.expr import OPERATORS, Expression, constant, to_display, variable
 from srframe.llm.client import PACKED_CONCURRENCY, Call
 from srframe.llm.grammar import equation_grammar
 from srframe.llm.messages import Rejected, Reply, Request
@@ -65,7 +65,7 @@ class FormulaPrompter:
         if problem.template is None:
             objection = context.objection(formula)
         else:  # The engine puts the formula into the template, and judges the whole.
-            allowed = not problem.operators or written_out(formula).operators <= context.allowed
+            allowed = not problem.operators or formula.operators <= context.allowed
             objection = None if allowed else "operator not allowed"
         if objection:
             raise Rejected(objection)
@@ -123,13 +123,13 @@ class FormulaSource:
         self._calls: list[Call] = []
         self._seen: set[Expression] = set()
 
-    def poll(self, best: Expression | None = None) -> list[Expression]:
-        """The new formulas that have arrived, unfitted. Later requests try to improve on `best`."""
+    def poll(self) -> list[Expression]:
+        """The new formulas that have arrived, unfitted."""
         llm, prompter = self._llm, self._prompter
         if llm is None or prompter is None or not (self._calls or self.calls_left):
             return []
         if not self._calls:
-            request = prompter.request("draft", 1.0, hypothesis=best and prompter.skeleton(best))
+            request = prompter.request("draft", 1.0, hypothesis="")
             count = min(self.calls_left, PACKED_CONCURRENCY)
             self._calls = [llm.submit(request) for _ in range(count)]
             self.calls_left -= count

@@ -13,7 +13,7 @@ _TURN = re.compile(r"^### (system|user|assistant)[ \t]*$", re.MULTILINE)
 
 def one_line(text: object) -> str:
     """Text without line breaks or control characters, so that it cannot start a turn."""
-    return "".join(filter(str.isprintable, " ".join(str(text).split())))
+    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
 
 
 class Prompts:

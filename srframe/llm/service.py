@@ -11,9 +11,6 @@ from srframe.llm.messages import LlmError
 from srframe.llm.settings import EMBEDDED, LlmSettings
 from srframe.llm.transcript import FILE_NAME
 
-# A search that ends for another reason was interrupted, or has an error of its own to report.
-ORDERLY_ENDS = ("exact", "finished", "max_candidates", "time_limit")
-
 
 def client_for(context: Context) -> LlmClient | None:
     """The run's one client, or None under `--llm none`."""
@@ -73,7 +70,7 @@ class _RunClient(LlmClient):
     def close(self) -> None:
         self._report()
         try:
-            if self._context.budget.stop_reason in ORDERLY_ENDS and self._submitted:
+            if self._context.budget.has_ended_well and self._submitted:
                 self._own_up()
         finally:
             super().close()

@@ -1,6 +1,7 @@
 """The `llm.*` settings."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -11,6 +12,10 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 KEY_VARIABLE = "SRFRAME_LLM_API_KEY"
 
 Precision = Literal["auto", "int8", "bfloat16", "float32"]
+
+
+def is_local(url: str) -> bool:
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 class LlmSettings(Settings):

@@ -1,11 +1,12 @@
 """A diverse archive: the best few trees of each cost, for each set of rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from srframe.core import Batch, Fits, Rows, Scored
-from srframe.kernels.jit import kernel
+from srframe.kernels.jit import inner, kernel
 from srframe.kernels.nodes import NODE
 from srframe.memory.cache import Cache
 
@@ -25,31 +26,30 @@ class Elites:
         self.sizes, self.visits = np.zeros(cells, np.int64), np.zeros(cells)
         self.losses, self.scores = np.full(cells, np.inf), np.full(cells, -np.inf)
         self.costs = np.arange(cells) // _PER_NICHE
+        # What is taken off the scores. It is only asked about trees that might be kept.
+        self.handicap: Callable[[Batch], np.ndarray] | None = None
 
     def add(self, results: Scored) -> None:
-        batch = results.batch
+        batch, losses, scores = results.batch, results.losses, results.scores
         niches = (batch.costs + batch.constant_counts).astype(np.int64)
+        niches[batch.sizes > MAX_SIZE] = _NICHES
+        if self.handicap:
+            hopeful = _hopeful(niches, losses, scores, self.losses, self.scores)
+            batch, losses, niches = batch.take(hopeful), losses[hopeful], niches[hopeful]
+            scores = scores[hopeful] - self.handicap(batch)
         _file(
-            batch.nodes,
-            batch.offsets,
-            niches,
-            results.losses,
-            results.scores,
-            self._nodes,
-            self.sizes,
-            self.losses,
-            self.scores,
-            self.visits,
-        )
+            batch.nodes, batch.offsets, niches, losses, scores,
+            self._nodes, self.sizes, self.losses, self.scores, self.visits,
+        )  # fmt: skip
 
     def take(self, cells: np.ndarray) -> Batch:
         sizes = self.sizes[cells]
         nodes = self._nodes.view("V16")[cells][np.arange(MAX_SIZE) < sizes[:, None]].view(NODE)
         return Batch.from_sizes(nodes, sizes, self._symbols).on(self.rows)
 
-    def front(self) -> np.ndarray:
-        """The cells that score higher than every cheaper one."""
-        by_niche = self.scores.reshape(_NICHES, _PER_NICHE)
+    def front(self, rebate: float = 0.0) -> np.ndarray:
+        """The cells that score higher than every cheaper one, given `rebate` for each cost."""
+        by_niche = (self.scores + rebate * self.costs).reshape(_NICHES, _PER_NICHE)
         best = by_niche.max(axis=1)
         niches = np.flatnonzero(best > np.maximum.accumulate(np.append(-np.inf, best[:-1])))
         return niches * _PER_NICHE + by_niche[niches].argmax(axis=1)
@@ -101,23 +101,46 @@ def _file(
     visits: np.ndarray,
 ) -> None:
     for item in range(len(niches)):
-        size, loss = offsets[item + 1] - offsets[item], new_losses[item]
-        if size > MAX_SIZE or niches[item] >= _NICHES or not loss < np.inf:
+        cell, twin = _cell_for(niches[item], new_losses[item], new_scores[item], losses, scores)
+        if cell < 0:
             continue
-        first = niches[item] * _PER_NICHE
-        cell = first + np.argmin(scores[first : first + _PER_NICHE])
-        if not new_scores[item] > scores[cell]:
-            continue
-        # An equal loss means the same function, which is only worth keeping in a cheaper form.
-        twin = -1
-        for other in range(len(losses)):
-            if abs(losses[other] - loss) <= _SAME_LOSS * loss:
-                twin = other
-                break
-        if twin >= first + _PER_NICHE:
+        if twin >= 0:
             sizes[twin], losses[twin], scores[twin] = 0, np.inf, -np.inf
-        elif twin >= 0:
-            continue
-        for place in range(size):
+        sizes[cell], visits[cell] = offsets[item + 1] - offsets[item], 0
+        losses[cell], scores[cell] = new_losses[item], new_scores[item]
+        for place in range(sizes[cell]):
             trees[cell, place] = nodes[offsets[item] + place]
-        sizes[cell], losses[cell], scores[cell], visits[cell] = size, loss, new_scores[item], 0
+
+
+@kernel
+def _hopeful(
+    niches: np.ndarray,
+    new_losses: np.ndarray,
+    new_scores: np.ndarray,
+    losses: np.ndarray,
+    scores: np.ndarray,
+) -> np.ndarray:
+    has_cell = np.empty(len(niches), np.bool_)
+    for item in range(len(niches)):
+        cell, _ = _cell_for(niches[item], new_losses[item], new_scores[item], losses, scores)
+        has_cell[item] = cell >= 0
+    return has_cell
+
+
+@inner
+def _cell_for(
+    niche: int, loss: float, score: float, losses: np.ndarray, scores: np.ndarray
+) -> tuple[int, int]:
+    """The cell that a tree would take, and that of a costlier twin to drop; -1 for none."""
+    if niche >= _NICHES or not loss < np.inf:
+        return -1, -1
+    cell = first = niche * _PER_NICHE
+    for other in range(first + 1, first + _PER_NICHE):
+        cell = other if scores[other] < scores[cell] else cell
+    if not score > scores[cell]:
+        return -1, -1
+    # An equal loss means the same function, which is only worth keeping in a cheaper form.
+    for twin in range(len(losses)):
+        if abs(losses[twin] - loss) <= _SAME_LOSS * loss:
+            return (cell, twin) if twin >= first + _PER_NICHE else (-1, -1)
+    return cell, -1

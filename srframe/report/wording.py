@@ -10,6 +10,7 @@ _STOPS = {
     "exact": "the fit is exact",
     "time_limit": "the time limit was reached",
     "max_candidates": "the limit on candidates was reached",
+    "noise_floor": "only noise seems to be left",
     "finished": "the pipeline had no more to propose",
     "interrupted": "it was interrupted",
     "failed": "a part failed",

@@ -1,8 +1,7 @@
 """A fitted formula together with the columns that it reads."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -11,16 +10,17 @@ import numpy as np
 from srframe.data.headers import split_header
 from srframe.expr import (
     Expression,
-    evaluate,
     name_constants,
     to_display,
     to_latex,
     to_sympy,
     written_out,
 )
+from srframe.expr.evaluation import Evaluator, evaluator
+from srframe.threads import spread
 
 _BLOCK_ROWS = 16_384  # Intermediate values of this many rows stay in the processor's cache.
-_THREAD_ROWS = 200_000
+_THREAD_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -60,22 +60,34 @@ class Formula:
 
         `groups` holds each row's position in `group_labels`.
         """
+        value_of, X = self._evaluator, np.asarray(X, np.float64)
+        if len(X) <= _BLOCK_ROWS and self._gives_new_arrays:
+            return value_of(X, groups)
         predictions = np.empty(len(X))
 
         def fill(start: int, stop: int) -> None:
             for first in range(start, stop, _BLOCK_ROWS):
                 rows = slice(first, min(first + _BLOCK_ROWS, stop))
-                columns = dict(zip(self.symbols, X[rows].T, strict=True))
-                own = None if groups is None else groups[rows]
-                predictions[rows] = evaluate(self.explicit, columns, own)
+                predictions[rows] = value_of(X[rows], None if groups is None else groups[rows])
 
-        if (threads := min(jobs, len(X) // _THREAD_ROWS)) < 2:
-            fill(0, len(X))
-            return predictions
-        edges = np.linspace(0, len(X), threads + 1).astype(int)
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, edges[:-1], edges[1:]))
+        spread(fill, len(X), min(jobs, len(X) // _THREAD_ROWS))
         return predictions
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        def reader(name: str) -> Evaluator:
+            place = list(self.symbols).index(name)
+            return lambda X, groups: X[:, place]
+
+        return evaluator(self.explicit, reader)
+
+    @cached_property
+    def _gives_new_arrays(self) -> bool:
+        """A lone input would be a view of the caller's table, and a constant a single number."""
+        return bool(self.explicit.args and self.explicit.variables)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def display(self, digits: int = 4) -> str:
         """Rounded, and under the user's names, quoted where they are more than a word."""

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
 from srframe.core.front import Entry, Front
@@ -235,10 +234,10 @@ def _in_turn(sessions: list[_Session]) -> Ended:
 
 def _guard_key(server: str | None) -> None:
     """A folder may come from someone else, so it cannot choose where the user's key goes."""
-    is_named = server in (None, "none", "embedded", os.environ.get("SRFRAME_LLM_URL"))
-    if is_named or not os.environ.get("SRFRAME_LLM_API_KEY"):
-        return
-    if urlsplit(server).hostname not in ("localhost", "127.0.0.1", "::1"):
+    from srframe.llm.settings import EMBEDDED, KEY_VARIABLE, is_local
+
+    is_named = server in (None, "none", EMBEDDED, os.environ.get("SRFRAME_LLM_URL"))
+    if os.environ.get(KEY_VARIABLE) and not is_named and not is_local(str(server)):
         raise InputError(
             f"This run used the server {server!r}. To send it your API key, name it again with "
             "--llm or SRFRAME_LLM_URL."

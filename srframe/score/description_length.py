@@ -6,6 +6,8 @@ from srframe.core import Batch, Fits, Scorer
 from srframe.kernels.nodes import NUMBER
 
 NATS_PER_NODE = 2.5  # A choice among about a dozen symbols.
+# Where the errors are misfit and not noise, a node need not be proved, only be of use.
+NATS_PER_USEFUL_NODE = 0.5
 _ROUNDING_LOSS = 1e-26
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from srframe.core import Context, Rows
 from srframe.core.exactness import is_exact
-from srframe.data.problem import ABSOLUTE_LOSS
+from srframe.data.problem import ABSOLUTE_LOSS, Problem
 from srframe.expr import Expression, from_data, parse, to_data
 from srframe.kernels import Effort, fit
 from srframe.search.gauge import Gauge, Measured
@@ -63,7 +63,7 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
     plain = Gauge(context, inliers).ranked(formulas)
     if not plain or context.problem.weights is not None or context.problem.loss:
         return model
-    if is_exact(plain[0].expression, context.problem.names, inliers):
+    if is_exact(plain[0].expression, context.problem, inliers):
         # Relative errors keep an exact formula's small terms in view.
         return NoiseModel(plain[0].expression, 1.0, bar)
     # Relative errors are only preferred on clear evidence, and where they are noise, not misfit.
@@ -97,6 +97,13 @@ def _without_outliers(gauge: Gauge, formulas: Sequence[Expression]) -> NoiseMode
     closest = int(np.argmin(np.log(typical + 1e-300) + 4 * sizes / len(few)))
     bar = outlier_bar(rows, predictions[closest], _OUTLIER_SIGMAS)
     return NoiseModel(robust[closest], 0.0, bar) if bar < np.inf else NoiseModel()
+
+
+def leaves_only_noise(problem: Problem, rows: Rows, formula: Expression) -> bool:
+    """Whether the formula's errors show no pattern in the inputs that it uses."""
+    used = [problem.names.index(name) for name in sorted(formula.variables)]
+    residuals = np.nan_to_num(problem.predict(formula, rows) - rows.y)
+    return is_white(rows.X[:, used or slice(None)], residuals)
 
 
 def without_idle_rows(rows: Rows) -> Rows:

@@ -14,9 +14,9 @@ from srframe.core.front import Entry, Front
 from srframe.errors import SrframeError
 from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Effort, fit
-from srframe.score.description_length import NATS_PER_NODE, free_values
-from srframe.search.choice import NoiseModel, noise_model, without_idle_rows
-from srframe.search.fragility import fragility, probes
+from srframe.score.description_length import NATS_PER_NODE, NATS_PER_USEFUL_NODE, free_values
+from srframe.search.choice import NoiseModel, leaves_only_noise, noise_model, without_idle_rows
+from srframe.search.fragility import Fragility
 from srframe.search.gauge import Gauge
 from srframe.search.refining import SECONDS_PER_ROUND, refine
 from srframe.search.snapping import unsnapped, with_short_decimals
@@ -91,10 +91,13 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     formulas, model = engine.candidates(), NoiseModel()
     if settings.growth and engine.budget.stop_reason != "exact":
         formulas += refine(context, formulas, settings.growth)
+    fragility = Fragility(sample)
     if settings.steps == "tidy":
-        formulas = _contenders(Gauge(context, sample), formulas)
+        formulas = _contenders(Gauge(context, sample), fragility, formulas)
         model = noise_model(context, sample, formulas)
-    gauge = Gauge(context, without_idle_rows(model.apply(context, sample)))
+    gauge = Gauge(context, without_idle_rows(model.apply(context, sample)), fragility)
+    if settings.choose == "description-length" and _is_only_approximated(gauge, formulas):
+        gauge.nats_per_node = NATS_PER_USEFUL_NODE
     tidied = _tidied(gauge, formulas) if settings.steps == "tidy" else []
     if tidied:
         formulas = [*tidied, *(_canonical(gauge, formula) for formula in formulas)]
@@ -109,7 +112,7 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     best = next(filter(None, (_converged(engine, formula, rows) for formula in preferred)), None)
     if best is None:
         raise SrframeError(_NO_FORMULA)
-    exact = is_exact(best.expression, problem.names, without_idle_rows(rows))
+    exact = is_exact(best.expression, problem, without_idle_rows(rows))
     if not exact and len(rows) > len(sample):
         best = _confirmed(engine, best, rows)
     rivals = [entry for entry in front.entries if entry.size < best.size]
@@ -122,11 +125,19 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
         rivals += _plausibly_better(gauge, best.expression, front.entries)
     others = _refitted(engine, rivals, rows)
     entries = tuple(sorted([best, *_around(best, others)], key=lambda entry: entry.size))
-    return Outcome(entries, best, _reason(settings, exact, model, rows), rows)
+    return Outcome(entries, best, _reason(settings, gauge, exact, model, rows), rows)
 
 
-def _contenders(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
-    """The formulas on the front by their error, or by their median error.
+def _is_only_approximated(gauge: Gauge, formulas: list[Expression]) -> bool:
+    return gauge.rows.groups is None and any(
+        best.loss > gauge.floor
+        and not leaves_only_noise(gauge.problem, gauge.rows, best.expression)
+        for best in gauge.ranked(formulas)
+    )
+
+
+def _contenders(gauge: Gauge, fragility: Fragility, formulas: list[Expression]) -> list[Expression]:
+    """The formulas on the front by their error, with or without fragility, or by its median.
 
     The median is blind to outliers and to the few large rows that dominate a squared error.
     """
@@ -135,7 +146,8 @@ def _contenders(gauge: Gauge, formulas: list[Expression]) -> list[Expression]:
     errors = np.abs([gauge.predict(formula) - gauge.rows.y for formula in formulas])
     medians = np.where(losses < np.inf, np.median(errors, axis=1), np.inf)
     kept = np.zeros(len(formulas), bool)
-    for figures in (np.maximum(losses, gauge.floor), medians):
+    losses, rows = np.maximum(losses, gauge.floor), len(gauge.rows)
+    for figures in (losses, losses * np.exp(2 * fragility.nats(fitted, rows) / rows), medians):
         least = np.inf
         for item in np.lexsort((figures, fitted.costs + fitted.constant_counts)):
             kept[item] |= figures[item] < _NEAR_FRONT * least
@@ -169,8 +181,6 @@ def _preferred(
     merits = fits.losses if settings.choose == "loss" else gauge.lengths(fits.batch, fits.losses)
     order = [item for item in np.argsort(merits, kind="stable")[:_WEIGHED] if merits[item] < np.inf]
     if settings.choose == "description-length" and order and fits.losses[order[0]] > gauge.floor:
-        points, symbols = probes(gauge.rows), engine.problem.symbols
-        merits[order] += [fragility(fits.batch[k], symbols, gauge.rows, points) for k in order]
         # Among those that the data hardly tells apart, the simplest is taken.
         is_close, costs = merits <= merits[order].min() + _WEAK_EVIDENCE, fits.batch.costs
         order.sort(key=lambda k: (not is_close[k], costs[k] * is_close[k], merits[k]))
@@ -184,7 +194,7 @@ def _plausibly_better(gauge: Gauge, best: Expression, entries: Sequence[Entry]) 
     larger = [entry for entry in entries if entry.size > best.size]
     batch = gauge.problem.batch([best, *(entry.expression for entry in larger)], gauge.rows)
     losses = np.array([gauge.loss_of(best), *(entry.loss for entry in larger)])
-    lengths = gauge.lengths(batch, losses) - 0.6 * NATS_PER_NODE * batch.costs
+    lengths = gauge.lengths(batch, losses) - 0.6 * gauge.nats_per_node * batch.costs
     is_kept = (lengths < lengths[0]) & is_overdetermined(len(gauge.rows), free_values(batch))
     return list(compress(larger, is_kept[1:]))
 
@@ -248,13 +258,20 @@ def _around(best: Entry, entries: Sequence[Entry]) -> list[Entry]:
     return kept
 
 
-def _reason(settings: FinishSettings, is_exact: bool, model: NoiseModel, rows: Rows) -> str:
+def _reason(
+    settings: FinishSettings, gauge: Gauge, is_exact: bool, model: NoiseModel, rows: Rows
+) -> str:
     reason = {
         "score": "It has the pipeline's highest score.",
         "loss": "It has the lowest loss.",
         "description-length": "It gives the shortest description of the data: "
         "no larger formula lowers the error by more than noise would.",
     }[settings.choose]
+    if gauge.nats_per_node < NATS_PER_NODE:
+        reason = (
+            "No formula that was found leaves only noise, so this is an approximation: "
+            "the one with the best balance of error and size."
+        )
     if is_exact:
         reason = "It is the shortest formula found that fits to within rounding."
     elif model.softness:

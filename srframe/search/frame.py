@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from srframe.core import Batch, Context, Rows
-from srframe.expr import Expression, constant, evaluate, number, variable
+from srframe.expr import Expression, constant, number, variable
 from srframe.expr.expression import HOLE
 from srframe.expr.template import count_holes, fill, match
 from srframe.expr.units import dimension_of
 from srframe.kernels.nodes import VARIABLE
-from srframe.search.dimensional import dimensionless_groups, target_scales
+from srframe.search import monomials
 from srframe.search.growth.normalise import FIXED, WHOLE
+
+_MOST_GROUPS, _MOST_SCALES = 24, 12
 
 
 class Frame:
@@ -26,8 +28,7 @@ class Frame:
         problem = self.problem
         self.is_free = not by_units and problem.template is None
         if by_units:
-            atoms = self.writable(dimensionless_groups(problem))
-            scales = self.writable(target_scales(problem)) or [number(1)]
+            atoms, scales = _groups_and_scales(context)
             templates = [HOLE if scale == number(1) else scale * HOLE for scale in scales]
         else:
             atoms = [
@@ -62,9 +63,10 @@ class Frame:
         return self.values([self.filled(template, number(1))], rows)[:, 0]
 
     def values(self, formulas: Sequence[Expression], rows: Rows) -> np.ndarray:
-        columns = dict(zip(self.problem.names, rows.X.T, strict=True))
         return (
-            np.array([evaluate(formula, columns) for formula in formulas]).reshape(-1, len(rows)).T
+            np.array([self.problem.predict(formula, rows) for formula in formulas])
+            .reshape(-1, len(rows))
+            .T
         )
 
     def filled(self, template: Expression, filler: Expression) -> Expression:
@@ -104,6 +106,22 @@ class Frame:
     def _has_units_inside(self, formula: Expression) -> bool:
         units = (dimension_of(arg, self.problem.dimensions) for arg in formula.args)
         return any(unit is None or unit.any() for unit in units)
+
+
+def _groups_and_scales(context: Context) -> tuple[list[Expression], list[Expression]]:
+    """The simplest products that have no unit, and those that have the target's."""
+    problem = context.problem
+    units = np.array(list(problem.dimensions.values()))
+    leaves = [variable(n) if n in problem.names else constant(n) for n in problem.dimensions]
+    plain = [leaf for leaf, unit in zip(leaves, units, strict=True) if not unit.any()]
+    groups, scales = (
+        list(filter(None, (monomials.product(leaves, each, context.allowed) for each in powers)))
+        for powers in (
+            monomials.dimensionless_groups(units)[:_MOST_GROUPS],
+            monomials.with_unit(units, problem.target_dimension)[:_MOST_SCALES],
+        )
+    )
+    return plain + groups, scales or [number(1)]
 
 
 def _informative(context: Context) -> list[str]:

@@ -8,12 +8,18 @@ import numpy as np
 
 from srframe.core import Batch, Context, Rows
 from srframe.core.exactness import is_overdetermined, rounding_loss
-from srframe.expr import Expression, constant, evaluate
+from srframe.expr import Expression, constant
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
 from srframe.kernels.nodes import DIV
 from srframe.kernels.rows import typical_size
-from srframe.score.description_length import costs_with_numbers, description_length, free_values
+from srframe.score.description_length import (
+    NATS_PER_NODE,
+    costs_with_numbers,
+    description_length,
+    free_values,
+)
+from srframe.search.fragility import Fragility
 
 _REFIT = Effort(iterations=25, most_iterations=80, tolerance=1e-6)
 _SCREEN = Effort(iterations=2, most_iterations=6, tolerance=1e-3)
@@ -30,13 +36,19 @@ class Measured(NamedTuple):
 
 
 class Gauge:
-    def __init__(self, context: Context, rows: Rows) -> None:
+    def __init__(
+        self,
+        context: Context,
+        rows: Rows,
+        fragility: Fragility | None = None,
+        nats_per_node: float = NATS_PER_NODE,
+    ) -> None:
         self.context, self.problem, self.rows = context, context.problem, rows
+        self.fragility, self.nats_per_node = fragility, nats_per_node
         self.floor = rounding_loss(rows)
 
     def predict(self, formula: Expression) -> np.ndarray:
-        columns = dict(zip(self.problem.names, self.rows.X.T, strict=True))
-        return evaluate(formula, columns, self.rows.groups)
+        return self.problem.predict(formula, self.rows)
 
     def loss_of(self, formula: Expression) -> float:
         return self.rows.loss_of(self.predict(formula))
@@ -51,7 +63,9 @@ class Gauge:
             is_exact, batch.costs + plainness, costs_with_numbers(batch) + plainness / 4
         )
         variances = np.maximum(losses, self.floor) ** self._loss_power
-        return description_length(variances, costs, free * ~is_exact, rows)
+        costs = costs * (self.nats_per_node / NATS_PER_NODE)
+        lengths = description_length(variances, costs, free * ~is_exact, rows)
+        return lengths + self.fragility.nats(batch, rows) * ~is_exact if self.fragility else lengths
 
     @cached_property
     def _loss_power(self) -> float:

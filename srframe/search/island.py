@@ -1,6 +1,8 @@
 """One line of growth: a set of rows, the elites fitted on them, and how parents are picked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from srframe.memory.archive import Elites
 from srframe.search.frame import Frame
 from srframe.search.growth import Mix, grow
 
-ROUNDS_PER_DRAW = 4  # Rounds that share one draw of the dictionary and of the rows to rank on.
+_ROUNDS_PER_DRAW = 4  # Rounds that share one draw of the dictionary and of the rows to rank on.
 _RANKING_ROWS = SLOTS * BLOCK
 _MOST_ATOMS = 10
 # Parents are picked by score less a price on cost and on visits. Scores are in log error.
@@ -45,19 +47,22 @@ class Island:
         self.rounds = self.stale_rounds = 0
         self.merit = -np.inf
         self._draw_seed = 0
-        self._draw: tuple[Rows, int, np.ndarray] | None = None
+        self._draw: tuple[Rows, int, Batch] | None = None
         self._used: list[int] = []
 
-    def breed(self, donors: Elites, hints: Batch) -> Batch:
-        """The children of this round's parents, to be fitted on the island's rows."""
+    def breed(self, donors: Elites, hints: Batch, rebate: float = 0.0) -> Callable[[], Batch]:
+        """Begin a round. The function returned gives its children, on the island's rows.
+
+        `rebate` is added to a parent's score for each unit of its cost.
+        """
         context, rng, elites, habits = self.context, self.context.rng, self.elites, self.habits
         cells = np.flatnonzero(elites.sizes)
         if not len(cells):
             self.rounds, self.stale_rounds = 0, 1_000_000  # Nothing was valid: start afresh.
-            return hints.take([])
+            return lambda: hints.take([])
         cells = cells[elites.costs[cells] <= max(habits.most_cost, elites.costs[cells[0]])]
         self._note_progress(cells)
-        if self.rounds % ROUNDS_PER_DRAW == 0:
+        if self.rounds % _ROUNDS_PER_DRAW == 0:
             self._draw_seed, self._draw = int(rng.integers(2**62)), None
             self._used = self.frame.atoms_in(elites.take(elites.front()[-3:]))
         self.rounds += 1
@@ -65,39 +70,40 @@ class Island:
         strictness = _log_uniform(habits.strictness, rng.random())
         if len(atoms) < len(self.frame.atoms):
             hints = Batch.join([hints, self.frame.atom_batch])
-        terms, front = self.frame.atom_batch.take(atoms), donors.front()
 
-        def children_of(parents: Batch, mix: Mix, kicks: np.ndarray) -> Batch:
-            mates = donors.take(rng.choice(front, len(parents))) if len(front) else parents
-            parents = self._as_in_group(parents, group).on(rows)
-            mix = mix._replace(price=mix.price * strictness)
-            return grow(
-                parents,
-                mates,
-                terms,
-                hints,
-                context.allowed,
-                mix,
-                kicks,
-                self._draw_seed,
-                rng,
-                context.jobs,
-            )
-
-        chosen, kicks = self._pick(cells, strictness)
-        parents = elites.take(chosen)
-        children = children_of(parents, habits.mix, kicks)
-        if self.stale_rounds > 1 and habits.shrunk:
+        chosen, kicks = self._pick(cells, strictness, rebate)
+        mixes = [habits.mix] * len(chosen)
+        if self.stale_rounds > 1:
             # An accurate but large tree shows what its subtrees are; a short form may do as well.
-            closest = rng.choice(elites.front()[-_CLOSEST:], habits.shrunk)
-            shrunk = children_of(elites.take(closest), _SHRINKING, np.zeros(len(closest), np.int64))
-            children = Batch.join([children, shrunk])
+            chosen = np.append(chosen, rng.choice(elites.front(rebate)[-_CLOSEST:], habits.shrunk))
+            kicks = np.append(kicks, np.zeros(habits.shrunk, np.int64))
+            mixes += [_SHRINKING] * habits.shrunk
+        parents, front = elites.take(chosen), donors.front()
+        grown = grow(
+            self._as_in_group(parents, group).on(rows),
+            donors.take(rng.choice(front, len(parents))) if len(front) else parents,
+            atoms,
+            hints,
+            context.allowed,
+            [Mix(*mix[:-1], mix.price * strictness) for mix in mixes],
+            kicks,
+            self._draw_seed,
+            rng,
+            context.jobs,
+        )
+        others = []
         if self.frame.is_free and not kicks[0]:
-            children = Batch.join([children, self._rewritten(parents)])
+            others.append(self._rewritten(parents))
         if self.frame.is_free and not {"add", "mul"} <= context.allowed:
-            children = Batch.join([children, self._composed(parents)])
-        is_kept = ~breaks_limits(children, context.problem) & (children.sizes <= habits.most_size)
-        return (children if is_kept.all() else children.take(is_kept)).on(self.rows)
+            others.append(self._composed(parents))
+
+        @cache
+        def children() -> Batch:
+            batch = Batch.join([grown(), *others])
+            is_kept = ~breaks_limits(batch, context.problem) & (batch.sizes <= habits.most_size)
+            return (batch if is_kept.all() else batch.take(is_kept)).on(self.rows)
+
+        return children
 
     def state(self) -> dict[str, Any]:
         counts = [self.rounds, self.stale_rounds, self._draw_seed]
@@ -123,14 +129,16 @@ class Island:
         if merit > self.merit + strictness * _LEAST_PROGRESS:
             self.merit, self.stale_rounds = merit, 0
 
-    def _pick(self, cells: np.ndarray, strictness: float) -> tuple[np.ndarray, np.ndarray]:
+    def _pick(
+        self, cells: np.ndarray, strictness: float, rebate: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         elites, rng = self.elites, self.context.rng
         # Rounds start small, as easy problems need few; and stay short on many rows.
         affordable = self.habits.parents * _RANKING_ROWS // len(self.rows)
         count = min(self.habits.parents, 4 + 2 * self.rounds, max(affordable, 4))
         # Late in a long search visits are counted less, so that the best keep getting their turn.
         elites.visits *= 0.995
-        prices = strictness * _log_uniform(_PRICES, rng.random(count))
+        prices = strictness * _log_uniform(_PRICES, rng.random(count)) - rebate
         merits = elites.scores[cells] - prices[:, None] * elites.costs[cells]
         visits, chosen, kicks = (
             elites.visits[cells],
@@ -145,7 +153,7 @@ class Island:
         elites.visits[cells] = visits
         return cells[chosen], kicks
 
-    def _new_draw(self) -> tuple[Rows, int, np.ndarray]:
+    def _new_draw(self) -> tuple[Rows, int, Batch]:
         """The rows to rank on, their group, and the atoms to draw terms from."""
         rng, rows, group = np.random.default_rng(self._draw_seed), self.rows, 0
         if rows.groups is not None:
@@ -159,7 +167,7 @@ class Island:
             atoms = np.sort(np.argsort(luck)[: min(_MOST_ATOMS, max(len(self._used) + 3, 6))])
         if len(rows) > _RANKING_ROWS:
             rows = rows.take(rng.choice(len(rows), _RANKING_ROWS, replace=False))
-        return rows, group, atoms
+        return rows, group, self.frame.atom_batch.take(atoms)
 
     def _as_in_group(self, parents: Batch, group: int) -> Batch:
         """Elites hold the mean of constants that differ between groups; this has one group's."""

@@ -25,5 +25,5 @@ def refine(context: Context, formulas: Sequence[Expression], rounds: int) -> lis
         elites.add(Scored(fits.batch, fits.losses, scorer.score(fits)))
         if context.budget.is_overdrawn:
             break
-        batch = island.breed(elites, no_hints).on(elites.rows)
+        batch = island.breed(elites, no_hints)().on(elites.rows)
     return list(filter(context.admits, elites.take(elites.front())))

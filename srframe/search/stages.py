@@ -8,6 +8,7 @@ import numpy as np
 
 from srframe.expr import Expression, call, constant, number
 from srframe.kernels.rows import typical_size
+from srframe.search.monomials import power_law
 
 _NULL = 1e-13  # The relative singular value under which columns are dependent.
 _CLIFF = 1e-9  # The one before must be above this, or the form is only a good approximation.
@@ -24,25 +25,19 @@ _TRANSFORMS: list[
 
 def power_laws(atoms: Sequence[Expression], values: np.ndarray, y: np.ndarray) -> list[Expression]:
     """The fit of log|y| to the atoms' logarithms: with rounded exponents, and with free ones."""
-    with np.errstate(all="ignore"):
-        logs = np.log(np.abs(np.column_stack([values, y])))
-    usable = np.flatnonzero(
-        (np.isfinite(logs[:, :-1]).mean(axis=0) > 0.8) & (np.ptp(values, axis=0) > 0)
-    )
-    logs = logs[:, [*usable, -1]]
-    logs = logs[np.isfinite(logs).all(axis=1)]
-    if not len(usable) or len(logs) < len(usable) + 2:
+    exponents = power_law(values, y)
+    if not exponents.any():
         return []
-    logs -= logs.mean(axis=0)
-    exponents = np.linalg.lstsq(logs[:, :-1], logs[:, -1], rcond=1e-10)[0]
-    shares = np.abs(exponents) * logs[:, :-1].std(axis=0)
+    with np.errstate(all="ignore"):
+        logs = np.log(np.abs(values))
+    shares = np.abs(exponents) * np.ma.masked_invalid(logs).std(axis=0).filled(0.0)
     strongest = np.sort(np.argsort(-shares)[:12])
     laws = []
     for parts in (2, 0):
         law = constant()
         for place in strongest[shares[strongest] > 1e-3 * shares.max()]:
-            base, exponent = atoms[usable[place]], float(exponents[place])
-            step = parts if values[:, usable[place]].min() >= 0 else 1
+            base, exponent = atoms[place], float(exponents[place])
+            step = parts if values[:, place].min() >= 0 else 1
             if not step:
                 law = law * base ** constant(value=exponent)
             elif exponent := round(exponent * step) / step:

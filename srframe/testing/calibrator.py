@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from srframe.expr import evaluate
 from srframe.testing.contract import Contract, as_stored, batch_of, require
 
 _FORMS = ("c0*x1*x2 + c1", "x1 + x2", "c0*log(-x1**2)", "c0*x2**c1", "c0")
@@ -35,7 +34,7 @@ class CalibratorContract(Contract):
         with self.built() as calibrator:
             rows = calibrator.context.rows.take(np.arange(30))
             ((fitted, loss),) = calibrator.calibrate(batch_of(calibrator, _FORMS[0]).on(rows))
-        predictions = evaluate(fitted, dict(zip(calibrator.problem.names, rows.X.T, strict=True)))
+        predictions = calibrator.problem.predict(fitted, rows)
         expected = rows.loss_of(predictions)
         require(np.isclose(loss, expected, atol=0), "A loss is batch.rows.loss_of(predictions).")
 

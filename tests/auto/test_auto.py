@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from formulas import NAMES, agrees, table_of
-from scripted_llm import ScriptedLlm
+from scripted_llm import ScriptedLlm, error
 
 from srframe.core import RunOptions
 from srframe.data.problem import Problem, Variable
 from srframe.expr import Operator, parse
+from srframe.llm import LlmError
 from srframe.runs import solve
 
 HARD = "sin(x*y + 2.2*z)*exp(cos(3.1*x)/z) + y**x"
@@ -137,6 +138,15 @@ def test_a_models_formulas_are_grown():
         result = found(table_of(HARD), 2_000_000, llm=server.url, model="scripted")
     assert result.notes["llm"]["accepted"] > 0
     assert agrees(result.best.expression, HARD)
+
+
+def test_a_model_that_never_answers_is_reported_after_a_stop_at_the_noise_floor():
+    with (
+        ScriptedLlm(error(503, "overloaded")) as server,
+        pytest.raises(LlmError, match="overloaded"),
+    ):
+        settings = {"llm.retries": 1000, "proposer.patience": 1}
+        found(table_of("x", noise=0.1), 10**7, llm=server.url, settings=settings)
 
 
 def test_islands_on_a_cluster_do_not_depend_on_its_size():

@@ -81,6 +81,15 @@ def test_a_pole_inside_the_data_counts_against_a_formula():
     assert finished(problem, *guesses).best.expression.variables == {"x"}
 
 
+def test_small_gains_count_only_where_the_errors_are_misfit():
+    guesses = ("c0*x", "c0*x + c1*y**2/(z + x)")
+    problem = table_of("2.37*x + 0.09*y**2/(z + x)", noise=0.03)
+    assert finished(problem, *guesses).best.expression.variables == {"x"}
+    misfit = table_of("2.37*x + 0.09*y**2/(z + x) + 0.2*sin(23*x)")
+    outcome = finished(misfit, *guesses)
+    assert "approximation" in outcome.reason and "y" in outcome.best.expression.variables
+
+
 def test_growth_refines_any_pipelines_answer():
     problem = table_of("x*y/(1 + 0.3*z)")
     assert not agrees(finished(problem, "c0*x*y").best.expression, "x*y/(1 + 0.3*z)")

@@ -63,11 +63,11 @@ class PairCalibrator(Calibrator):
         chosen = self.settings
         fits = self._fit(batch, chosen.rough_steps)
         best = np.argsort(fits.losses, kind="stable")[: math.ceil(chosen.fine_share * len(batch))]
-        fits = _merged(fits, best, self._fit(fits.batch.take(best), chosen.fine_steps))
+        fits = fits.replaced(best, self._fit(fits.batch.take(best), chosen.fine_steps))
         # A true model can be kept from an exact fit by a single pair in a local minimum.
         best = np.argsort(fits.losses, kind="stable")[:1]
         if len(best) and _ROUNDING < fits.losses[best[0]] < _NEARLY_EXACT:
-            fits = _merged(fits, best, self.polish(fits.batch.take(best)))
+            fits = fits.replaced(best, self.polish(fits.batch.take(best)))
         self._stop_some_time_after_an_exact_fit(fits)
         return fits
 
@@ -161,13 +161,6 @@ class ClosedLoopScorer(RewardScorer):
                 is_safe = ((gap > 0) | ~pairs.observed).all(axis=-1)
             terms[items] = np.where(is_safe, np.nan_to_num(closeness), 0.0).mean(axis=-1)
         return terms
-
-
-def _merged(fits: Fits, items: np.ndarray, better: Fits) -> Fits:
-    places = np.arange(len(fits))
-    places[items] = len(fits) + np.arange(len(items))
-    both = Batch.join([fits.batch, better.batch])
-    return Fits(both.take(places), np.append(fits.losses, better.losses)[places])
 
 
 def _simulator_of(context: Context) -> Simulator:

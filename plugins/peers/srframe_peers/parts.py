@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from srframe.core import Batch, Calibrator, Fits, Proposer, Scored
-from srframe.expr import Expression, evaluate, variable
+from srframe.expr import Expression, variable
 from srframe_peers.contest import Contest
 
 
@@ -80,7 +80,7 @@ class AsFound(Calibrator):
     """Measures a formula, whatever its size, and leaves its numbers alone."""
 
     def calibrate(self, batch: Batch) -> Fits:
-        columns = dict(zip(self.problem.names, batch.rows.X.T, strict=True))
-        return Fits(batch, np.array([batch.rows.loss_of(evaluate(e, columns)) for e in batch]))
+        rows, predict = batch.rows, self.problem.predict
+        return Fits(batch, np.array([rows.loss_of(predict(formula, rows)) for formula in batch]))
 
     polish = calibrate

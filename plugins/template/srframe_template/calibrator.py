@@ -2,7 +2,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from srframe.core import Batch, Calibrator, Fits, Rows
-from srframe.expr import Expression, evaluate
+from srframe.expr import Expression
 
 
 class TrustRegion(Calibrator):
@@ -12,11 +12,10 @@ class TrustRegion(Calibrator):
         return Fits.measure([self.fit(expression, batch.rows) for expression in batch], batch)
 
     def fit(self, form: Expression, rows: Rows) -> Expression:
-        columns = dict(zip(self.problem.names, rows.X.T, strict=True))
         scales = np.sqrt(rows.weights / rows.baseline)
 
         def residuals(values: np.ndarray) -> np.ndarray:
-            return (evaluate(form.with_values(values), columns) - rows.y) * scales
+            return (self.problem.predict(form.with_values(values), rows) - rows.y) * scales
 
         values = [1.0 if leaf.value is None else leaf.value for leaf in form.constants]
         with np.errstate(all="ignore"):

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from srframe.core import Context, Engine, RunOptions, assemble
+from srframe.core.cluster import connect
 from srframe.data.problem import Problem
-from srframe.errors import InputError, SrframeError
 from srframe.expr import Expression
 
 _FIRST_EPOCH, _LONGEST_EPOCH = 10_000, 160_000  # Candidates for each island.
@@ -16,18 +15,7 @@ class ClusterIslands:
     """The number of islands is fixed, so the result does not depend on the number of workers."""
 
     def __init__(self, context: Context, islands: int) -> None:
-        try:
-            from distributed import Client
-        except ImportError as error:
-            raise InputError(
-                '--scheduler needs Dask. Install srframe with its "cluster" extra.'
-            ) from error
-        try:
-            self._client: Any = Client(context.options.scheduler, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise SrframeError(
-                f"Cannot reach the scheduler {context.options.scheduler}: {error}"
-            ) from error
+        self._client = connect(str(context.options.scheduler))
         self.context, self.islands = context, islands
         sample = context.problem.rows.covering(context.engine_settings.search_rows, context.rng)
         self._problem = context.problem.take(sample)

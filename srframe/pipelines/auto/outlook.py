@@ -6,9 +6,7 @@ import numpy as np
 
 from srframe.core import Context
 from srframe.memory.archive import Elites
-from srframe.search.choice import NoiseModel, noise_model
-from srframe.search.gauge import Gauge
-from srframe.search.noise import is_white
+from srframe.search.choice import NoiseModel, leaves_only_noise, noise_model
 
 _ROUGH_LOSS, _ROUGH_RESTARTS = 1e-4, 10  # So poor after so many tries is no exact law.
 _WHITE_RESTARTS = 4
@@ -22,6 +20,7 @@ class Outlook:
         self.context = context
         self.noise, self.weighted = NoiseModel(), context.rows
         self.is_rough = False  # No exact law is in sight, so small gains are worth having.
+        self.is_noise = False  # The best formula's errors show no pattern.
         self.is_done = False  # Only noise is left, and many restarts have found nothing better.
         self._best_length, self._last_gain = np.inf, 0
 
@@ -32,10 +31,10 @@ class Outlook:
         if length < self._best_length - _LEAST_GAIN:
             self._best_length, self._last_gain = length, restarts
         best = elites.take(front[-1:])[0]
-        used = [context.problem.names.index(name) for name in sorted(best.variables)]
-        residuals = np.nan_to_num(Gauge(context, rows).predict(best) - rows.y)
         # Elites do not hold constants for each group, so their residuals say nothing there.
-        is_noise = rows.groups is None and is_white(rows.X[:, used or slice(None)], residuals)
+        self.is_noise = is_noise = rows.groups is None and leaves_only_noise(
+            context.problem, rows, best
+        )
         is_poor = elites.losses[front[-1]] > _ROUGH_LOSS and restarts > _ROUGH_RESTARTS
         self.is_rough = bool(is_poor or (is_noise and restarts > _WHITE_RESTARTS))
         self.is_done = is_noise and restarts - self._last_gain > max(
@@ -56,6 +55,7 @@ class Outlook:
         return {
             "noise": self.noise.state(),
             "is_rough": self.is_rough,
+            "is_noise": self.is_noise,
             "best_length": np.array(self._best_length),
             "last_gain": self._last_gain,
         }
@@ -63,6 +63,7 @@ class Outlook:
     def restore(self, state: dict[str, Any]) -> None:
         self._adopt(NoiseModel.from_state(state["noise"]))
         self.is_rough, self._last_gain = state["is_rough"], state["last_gain"]
+        self.is_noise = state.get("is_noise", False)
         self._best_length = float(state["best_length"])
 
     def _adopt(self, noise: NoiseModel) -> None:

@@ -2,11 +2,13 @@
 
 Cheap stages go first. Then explorers grow formulas on a few rows and start afresh when they
 stall, handing their fronts to the keeper, which never starts afresh and takes on more rows as
-it stalls. Everything is scheduled by work done, so a seed and a candidate budget fix the result.
+it stalls. Islands take turns, so one's children grow on other threads while the last one's are
+fitted. Everything is scheduled by work done, so a seed and a candidate budget fix the result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +23,17 @@ from srframe.pipelines.auto.hints import Hints
 from srframe.pipelines.auto.outlook import Outlook
 from srframe.pipelines.auto.plans import Plan, explorer_plan, keeper_plan
 from srframe.pipelines.auto.seeds import MANY_INPUTS, exact_ratios, first_forms
+from srframe.score.description_length import NATS_PER_NODE, NATS_PER_USEFUL_NODE
+from srframe.search.fragility import Fragility
 from srframe.search.frame import Frame
 from srframe.search.growth import Mix
-from srframe.search.island import ROUNDS_PER_DRAW, Habits, Island
+from srframe.search.island import Habits, Island
 
 KEEPER = 0  # Explorers have the places after it.
 _RATIONAL_ROUND = 10  # Growth solves most easy problems in less time than this stage takes.
 _KEEPER_ROWS = 256
 _KEEPER_PATIENCE = 24
+_BROODS = 2  # Under way at a time, whatever the number of threads.
 _ROUND_WORK, _CANDIDATE_WORK = 8, 32  # Overheads, in candidates and in rows.
 
 
@@ -81,7 +86,12 @@ class GrowthProposer(Proposer):
         self.islands: dict[int, Island] = {}
         self.plans: dict[int, Plan] = {}
         self.arrivals: list[tuple[int, Batch]] = []  # Formulas that wait to join an island.
+        self.broods: dict[int, Callable[[], Batch]] = {}  # By place, the oldest first.
         self._best: Expression | None = None
+
+    @cached_property
+    def fragility(self) -> Fragility:
+        return Fragility(self.context.rows, probes_per_row=2)
 
     def seed(self, results: Scored) -> None:
         self.welcome(list(results.take(np.isfinite(results.losses)).batch))
@@ -105,16 +115,20 @@ class GrowthProposer(Proposer):
             found = self.cluster.epoch(tally.rounds - 2, self.hints.formulas)
             self.welcome(found[::-1])
             return found or None
-        if not self.arrivals:
-            self._renew(tally.place)
-        if not self.arrivals:
-            return self._breed()
-        place, batch = self.arrivals.pop(0)
+        self._begin_broods()
+        place, batch = self.arrivals.pop(0) if self.arrivals else self._oldest_brood()
         return batch.on(self.islands[place].rows)
 
     def observe(self, results: Scored) -> None:
         if self.archive is not self.context.parts.get("memory"):
             self.archive.elites(results.batch.rows).add(results)
+
+    def nominate(self) -> list[Expression]:
+        """The keeper's best, which fragile formulas may have pushed off the fronts."""
+        if KEEPER not in self.islands:
+            return []
+        elites = self.islands[KEEPER].elites
+        return list(elites.take(elites.front(NATS_PER_NODE / len(elites.rows))))
 
     def conclude(self, best: Expression) -> None:
         self._best = best
@@ -134,6 +148,7 @@ class GrowthProposer(Proposer):
             "hints": self.hints.state(),
             "islands": [[k, self.plans[k].state(), own.state()] for k, own in self.islands.items()],
             "arrivals": [[place, batch.state()] for place, batch in self.arrivals],
+            "broods": [[place, children().state()] for place, children in self.broods.items()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -143,27 +158,46 @@ class GrowthProposer(Proposer):
         for place, plan, island in state["islands"]:
             self._found(place, Plan.from_state(plan)).restore(island)
         self.arrivals = [(k, Batch.from_state(batch, symbols)) for k, batch in state["arrivals"]]
+        for place, batch in state.get("broods", ()):
+            self.broods[place] = partial(Batch.from_state, batch, symbols)
 
-    def _breed(self) -> Batch:
-        tally, island = self.tally, self.islands[self.tally.place]
-        alike = [other for other in self.islands.values() if other.frame is island.frame]
-        hints = self.hints.terms.take([]) if island.frame.by_units else self.hints.terms
-        children = island.breed(alike[self.rng.integers(len(alike))].elites, hints)
-        self.archive.elites(island.rows)  # Marks it as in use.
-        work = (len(children) + _ROUND_WORK) * (len(island.rows) + _CANDIDATE_WORK)
-        if tally.place == KEEPER:
-            tally.keeper_work += work
-        else:
-            tally.explorer_work += work
-        if island.rounds % ROUNDS_PER_DRAW == 0:
+    def _begin_broods(self) -> None:
+        tally = self.tally
+        while not self.arrivals and len(self.broods) < _BROODS and tally.place not in self.broods:
+            self._renew(tally.place)
+            if self.arrivals:
+                return
+            island = self.islands[tally.place]
+            alike = [other for other in self.islands.values() if other.frame is island.frame]
+            hints = self.hints.terms.take([]) if island.frame.by_units else self.hints.terms
+            donors = alike[self.rng.integers(len(alike))].elites
+            self.broods[tally.place] = island.breed(donors, hints, self._rebate(island))
             self._pass_turn()
-        return children
+
+    def _rebate(self, island: Island) -> float:
+        """What an island that only approximates forgives of each node's price in the score."""
+        is_approximate = (
+            self.outlook.is_rough and island.elites.handicap and not self.outlook.is_noise
+        )
+        return (NATS_PER_NODE - NATS_PER_USEFUL_NODE) / len(island.rows) if is_approximate else 0.0
+
+    def _oldest_brood(self) -> tuple[int, Batch]:
+        place = next(iter(self.broods))
+        children, rows = self.broods.pop(place)(), self.islands[place].rows
+        self.archive.elites(rows)  # Marks the island as in use.
+        work = (len(children) + _ROUND_WORK) * (len(rows) + _CANDIDATE_WORK)
+        if place == KEEPER:
+            self.tally.keeper_work += work
+        else:
+            self.tally.explorer_work += work
+        return place, children
 
     def _pass_turn(self) -> None:
         """Explorers take turns. The keeper gets a share of the work that grows with the run."""
         tally = self.tally
         share = 0.8 if self.outlook.is_rough else min(0.01 * tally.restarts, 0.3)
-        if KEEPER in self.islands and tally.keeper_work < share * tally.explorer_work:
+        is_due = tally.place != KEEPER and tally.keeper_work < share * tally.explorer_work
+        if KEEPER in self.islands and is_due:
             tally.place = KEEPER
         else:
             tally.turns += 1
@@ -206,7 +240,10 @@ class GrowthProposer(Proposer):
         """Pass an explorer's front on to the keeper, and take stock."""
         if island.frame.by_units != self.by_units:
             return
-        graduates, keeper = island.elites.take(island.elites.front()), self.islands.get(KEEPER)
+        graduates, keeper = (
+            island.elites.take(island.elites.front(self._rebate(island))),
+            self.islands.get(KEEPER),
+        )
         if keeper is None:
             self._found(KEEPER, keeper_plan(self.outlook, _KEEPER_ROWS, self.by_units))
             graduates = Batch.join([graduates, island.frame.batch(self.hints.formulas)])
@@ -234,6 +271,9 @@ class GrowthProposer(Proposer):
             settings.mix,
         )
         elites = self.archive.elites(plan.rows(self.context.rows))
+        if plan.strictness[0] < 1 and elites.rows.groups is None:
+            count = len(elites.rows)
+            elites.handicap = lambda batch: self.fragility.nats(batch, count) / count
         self.plans[place] = plan
         self.islands[place] = Island(self.context, self.frames[plan.by_units], elites, habits)
         return self.islands[place]

@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from srframe.core import Candidate, Context, Rows
-from srframe.expr import Expression, constant, evaluate
+from srframe.expr import Expression, constant
 from srframe.kernels import Effort, fit
 from srframe.pipelines.mci.terms import (
     loosened,
@@ -63,8 +63,7 @@ class Merger:
     def _fitted_to_errors(self, terms: list[Expression], best: Expression) -> list[Expression]:
         """New terms start from their fit to what the best equation leaves unexplained."""
         rows = self.rows
-        columns = dict(zip(self.problem.names, rows.X.T, strict=True))
-        errors = rows.y - evaluate(best, columns, rows.groups)
+        errors = rows.y - self.problem.predict(best, rows)
         batch = self.problem.batch(
             [total([*terms, constant()])], Rows(rows.X, errors, rows.weights, rows.groups)
         )

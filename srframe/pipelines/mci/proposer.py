@@ -22,6 +22,7 @@ POLL_SECONDS = 0.1
 QUEUED_SECONDS = 0.6
 BATCH = 4  # Few, so that their agents are soon asked again.
 LAST_COMMENT_POLLS = 300
+REMEMBERED = 10_000  # Proposals, to tell a repeat by.
 
 
 class MciProposer(Proposer):
@@ -84,7 +85,7 @@ class MciProposer(Proposer):
         self._asking: dict[Call, Agent] = {}
         self._ready: deque[tuple[Expression, Agent | None]] = deque()
         self._proposed: list[tuple[Expression, Agent | None]] = []
-        self._seen: set[Expression] = set()
+        self._seen: deque[int] = deque(maxlen=REMEMBERED)
         self._slots = self._in_flight = 0
         self._is_sized = chosen.agents is not None
         self._has_tried_hypothesis = False
@@ -125,8 +126,8 @@ class MciProposer(Proposer):
             if not is_valid:
                 continue
             self.collective.offer(result)
-            agent.repeats = agent.repeats + 1 if formula in self._seen else 0
-            self._seen.add(formula)
+            agent.repeats = agent.repeats + 1 if hash(formula) in self._seen else 0
+            self._seen.append(hash(formula))
             if not agent.repeats and self.settings.merge and self.settings.share:
                 self.merger.add(formula)
 

@@ -217,7 +217,7 @@ class KnowledgeLoop:
         if not (model and self.settings.reflect):
             return
         is_at_hand = model.has_answered or (context.options.learn and not self._is_small)
-        if is_at_hand and context.budget.stop_reason not in ("interrupted", "failed"):
+        if is_at_hand and context.budget.has_ended_well:
             context.budget.reserve = 0.0
             model.abandon()
             self._reflect(model, formula)

@@ -15,7 +15,6 @@ from srframe.knowledge.symbols import Symbol, symbols_of, unit_of
 from srframe.llm import Rejected
 from srframe.pipelines.srllm.library import Library, SymbolRefused
 
-_LONGEST_SHARE = 0.7
 _BONUS_WEIGHTS = {"variable": 0.15, "composite": 0.1}
 
 
@@ -23,7 +22,7 @@ class Stock:
     def __init__(self, context: Context, library: Library, settings: KnowledgeSettings) -> None:
         self._context, self._library, self._settings = context, library, settings
         self.given = symbols_of(context.problem)
-        self.checker = TermChecker(context, int(_LONGEST_SHARE * library.max_length))
+        self.checker = TermChecker(context, library.longest_composite)
         self.checker.remember((s.name, s.expression) for s in library.symbols.values())
         self._history: dict[str, tuple[Expression, str]] = {}  # Every composite, and its origin.
         self._ages: Counter[str] = Counter()  # In evolutions that searched with the symbol.

@@ -20,9 +20,9 @@ from srframe.expr import (
     variable,
 )
 from srframe.expr.units import dimension_of
-from srframe.pipelines.srllm import monomials
 from srframe.pipelines.srllm.settings import SrllmSettings
 from srframe.score.reward import usual_length
+from srframe.search import monomials
 
 Kind = Literal["variable", "constant", "number", "derived", "composite"]
 ONE = "1"
@@ -57,6 +57,7 @@ class Library:
         self._context, problem = context, context.problem
         self.operators = _operators(context, settings)
         self.max_length = settings.max_length or usual_length(problem)
+        self.longest_composite = int(_LONGEST_COMPOSITE * self.max_length)
         is_condensed = settings.coefficients and not (
             settings.max_length or settings.expanded_lengths
         )
@@ -93,9 +94,9 @@ class Library:
             raise SymbolRefused(
                 "operator not allowed", f"Not allowed: {', '.join(sorted(barred))}."
             )
-        if expression.size > (longest := int(_LONGEST_COMPOSITE * self.max_length)):
+        if expression.size > self.longest_composite:
             raise SymbolRefused(
-                "too large", f"{name} has more than {longest} tokens when expanded."
+                "too large", f"{name} has more than {self.longest_composite} tokens when expanded."
             )
         if twin := self._twin_of(expression):
             raise SymbolRefused("duplicate", f"{name} is the same as {twin.name}.")
@@ -166,9 +167,9 @@ class Library:
         )
         for difference in islice(alike, _MOST_DIFFERENCES):
             yield "difference", difference, "a difference of two values with the same unit"
-        if (fitted := monomials.power_law(context.rows)) is None:
-            return
-        inputs, is_positive = leaves[: len(fitted)], context.rows.X.min(0) > 0
+        X, y = (values[context.rows.weights > 0] for values in (context.rows.X, context.rows.y))
+        fitted = monomials.power_law(X, y)
+        inputs, is_positive = leaves[: len(fitted)], X.min(0) > 0
         for step in (1.0, 0.5):
             steps = np.where(is_positive, step, 1.0)
             law = monomials.product(inputs, np.round(fitted / steps) * steps, allowed)

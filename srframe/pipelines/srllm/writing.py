@@ -21,9 +21,9 @@ from srframe.kernels.nodes import (
     VARIABLE,
     code_of,
 )
-from srframe.pipelines.srllm import monomials
 from srframe.pipelines.srllm.grammar import NONE, UNIT_SIZE
 from srframe.pipelines.srllm.vocabulary import LEAF, PURE, Vocabulary
+from srframe.search import monomials
 
 _SQRT = code_of("sqrt")
 # Whether a subtree has to be given a free factor, and whether that enters the formula linearly.

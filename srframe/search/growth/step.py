@@ -2,18 +2,18 @@
 
 import math
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from srframe.kernels import Batch
+from srframe.kernels.cursor import claim, new_cursor
 from srframe.kernels.fitting import objective_for
 from srframe.kernels.interpreter import ARITY, SLOTS, operator_table, prepare
 from srframe.kernels.jit import kernel
 from srframe.kernels.nodes import NODE, draw
 from srframe.kernels.objective import Objective
-from srframe.kernels.threads import spread
 from srframe.search.growth.dictionary import (
     Atoms,
     Dictionary,
@@ -40,7 +40,9 @@ from srframe.search.growth.workspace import (
     new_scratch,
     shuffled,
 )
+from srframe.threads import begin
 
+_KEPT_DICTIONARIES = 4  # Islands take turns, and each has its own.
 _threads = threading.local()
 
 
@@ -61,14 +63,16 @@ def grow(
     atoms: Batch,
     hints: Batch,
     operators: Collection[str],
-    mix: Mix,
+    mixes: Sequence[Mix],
     kicks: np.ndarray,
     terms_seed: int,
     rng: np.random.Generator,
     jobs: int = 1,
-) -> Batch:
-    """Edits of each parent with starts for their constants.
+) -> Callable[[], Batch]:
+    """Begin to edit each parent by its mix. The function returned gives the children.
 
+    Until it is called the other threads work on them, and the caller is free. The children have
+    starts for their constants.
     Terms are made from `atoms`, the parent's subtrees, its donor's, and `hints` as they are.
     A parent first loses `kicks` parts that it can best spare, so that it may grow another way.
     Calls with the same rows and `terms_seed` share their terms, which saves drawing them again.
@@ -81,63 +85,62 @@ def grow(
     sizes = np.zeros((len(parents), MAX_CHILDREN), np.int64)
     seeds = np.append(rng.integers(2**63, size=len(parents)), terms_seed).astype(np.uint64)
     stamp = (parents.rows.key, terms_seed, terms.nodes.tobytes(), frozenset(operators))
+    orders, cursor = np.array(mixes, np.float64).reshape(-1, len(Mix._fields)), new_cursor()
 
-    def task(start: int, stop: int) -> None:
+    def work() -> None:
+        if cursor[0] >= len(parents):
+            return
         if not hasattr(_threads, "memory"):
-            _threads.memory = new_parent(), new_hits(), new_dictionary(), new_scratch()
-            _threads.stamp = None
-        parent, hits, dictionary, (trees, operands, numbers) = _threads.memory
+            _threads.memory = new_parent(), new_hits(), new_scratch()
+        parent, hits, (trees, operands, numbers) = _threads.memory
         brood = Brood(
             trees, operands, numbers, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0]
         )
-        is_new, _threads.stamp = _threads.stamp != stamp, stamp
-        _grow_range(
-            objective_for(table, rows),
-            parent,
-            hits,
-            dictionary,
-            brood,
-            patterns,
-            source,
-            mix,
-            is_new,
-            parents.nodes,
-            parents.offsets,
-            donors.nodes,
-            donors.offsets,
-            kicks,
-            seeds,
-            start,
-            stop,
-            children,
-            sizes,
-        )
+        _grow_items(
+            objective_for(table, rows), parent, hits, *_dictionary_for(stamp), brood, patterns,
+            source, parents.nodes, parents.offsets, donors.nodes, donors.offsets, orders, kicks,
+            seeds, cursor, children, sizes,
+        )  # fmt: skip
 
-    spread(task, len(parents), jobs)
-    is_used = np.arange(MAX_SIZE) < sizes[:, :, None]
-    nodes = children.view("V16")[is_used].view(NODE)
-    return Batch.from_sizes(nodes, sizes[sizes > 0], parents.symbols).on(parents.rows)
+    finish = begin(work, jobs)
+
+    def collect() -> Batch:
+        finish()
+        nodes = children.view("V16")[np.arange(MAX_SIZE) < sizes[:, :, None]].view(NODE)
+        return Batch.from_sizes(nodes, sizes[sizes > 0], parents.symbols).on(parents.rows)
+
+    return collect
+
+
+def _dictionary_for(stamp: object) -> tuple[Dictionary, bool]:
+    """This thread's dictionary for a draw of terms, and whether it has yet to be filled."""
+    kept = vars(_threads).setdefault("dictionaries", {})
+    is_new = stamp not in kept
+    if is_new and len(kept) < _KEPT_DICTIONARIES:
+        kept[stamp] = new_dictionary()
+    else:
+        kept[stamp] = kept.pop(next(iter(kept)) if is_new else stamp)
+    return kept[stamp], is_new
 
 
 @kernel
-def _grow_range(
+def _grow_items(
     objective: Objective,
     parent: Parent,
     hits: Hits,
     dictionary: Dictionary,
+    is_new: bool,
     scratch: Brood,
     patterns: Patterns,
     atoms: Atoms,
-    mix: Mix,
-    is_new: bool,
     nodes: np.ndarray,
     offsets: np.ndarray,
     donor_nodes: np.ndarray,
     donor_offsets: np.ndarray,
+    mixes: np.ndarray,
     kicks: np.ndarray,
     seeds: np.ndarray,
-    start: int,
-    stop: int,
+    cursor: np.ndarray,
     children: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
@@ -150,7 +153,12 @@ def _grow_range(
     if is_new:
         random[0] = seeds[-1]
         fill_shared(dictionary, atoms, patterns, scratch, machine, rows.columns, blocks)
-    for item in range(start, stop):
+    while True:
+        item = claim(cursor)
+        if item >= len(kicks):
+            return
+        own = mixes[item]
+        mix = Mix(int(own[0]), int(own[1]), int(own[2]), int(own[3]), own[4], own[5])
         brood = Brood(
             scratch.trees,
             scratch.operands,

@@ -9,7 +9,6 @@ from math import lcm
 import numpy as np
 
 from srframe.expr import Expression, call, number
-from srframe.kernels import Rows
 
 _MOST_SUBSETS = 4096
 _MOST_BASES = 128
@@ -56,15 +55,20 @@ def dimensionless_groups(units: np.ndarray) -> list[np.ndarray]:
     return _simplest_first(iter(groups))
 
 
-def power_law(rows: Rows) -> np.ndarray | None:
-    """The exponents that fit log|y| best, or None if too few rows have no zero."""
-    with np.errstate(divide="ignore"):
-        logs = np.log(np.abs(np.column_stack([rows.X, rows.y])))
-    logs = logs[np.isfinite(logs).all(1) & (rows.weights > 0)]
-    if len(logs) <= logs.shape[1]:
-        return None
-    logs -= logs.mean(0)
-    return np.linalg.lstsq(logs[:, :-1], logs[:, -1], rcond=1e-9)[0]
+def power_law(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The exponents that fit log|y| best.
+
+    They are 0 for a column that is constant or often zero, and all 0 if too few rows have no zero.
+    """
+    with np.errstate(all="ignore"):
+        logs = np.log(np.abs(np.column_stack([X, y])))
+    is_usable = (np.isfinite(logs[:, :-1]).mean(axis=0) > 0.8) & (np.ptp(X, axis=0) > 0)
+    logs, exponents = logs[:, np.append(is_usable, True)], np.zeros(X.shape[1])
+    logs = logs[np.isfinite(logs).all(axis=1)]
+    if len(logs) > logs.shape[1]:
+        logs -= logs.mean(axis=0)
+        exponents[is_usable] = np.linalg.lstsq(logs[:, :-1], logs[:, -1], rcond=1e-10)[0]
+    return exponents
 
 
 def product(
