@@ -7,18 +7,34 @@ import shutil
 from pathlib import Path
 
 import pytest
-from commands import srframe
+from commands import noise, srframe, uniform, write_table
+from scripted_llm import ScriptedLlm
 
-from srframe.core import Budget
+from srframe.core import Budget, Context, RunOptions
+from srframe.data.problem import Problem
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["getting-started", "problems", "choosing", "exports", "python"]
+PAGES = ["../README", "getting-started", "problems", "choosing", "exports", "python"]
+PAGES_WITH_A_MODEL = ["pipelines/srllm", "pipelines/mci", "knowledge", "llm"]
+PAGES += ["pipelines/auto", *PAGES_WITH_A_MODEL]
+COMMAND_FOR_TOML = {  # By the first key. Any other is a problem file.
+    "version": "srframe knowledge check snippet.toml",
+    "pipeline": "srframe run data.csv --config snippet.toml",
+}
 
 
 @pytest.fixture(autouse=True)
 def checkout(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    s, v, dv = uniform(3)
+    write_table(Path("data.csv"), {"s": s, "v": v, "dv": dv, "y": v / s + noise(60, 0.01)})
+
+
+@pytest.fixture
+def server():
+    with ScriptedLlm(["c0*v/s", "c0*dv + c1", "c0*x"]) as llm:
+        yield llm.url
 
 
 @pytest.fixture
@@ -31,8 +47,13 @@ def short_searches(monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_snippets_run(page, short_searches):
-    text, scope = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"), {}
+def test_the_snippets_run(page, short_searches, server, monkeypatch):
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    if page in PAGES_WITH_A_MODEL:
+        monkeypatch.setenv("SRFRAME_LLM_URL", server)
+    text = re.sub(r"http://localhost:\d+/v1", server, text)
+    context = Context(Problem.from_arrays([[1.0]], [1.0]), RunOptions(llm=server))
+    scope = {"context": context, "schema": {"type": "object"}}
     snippets = re.findall(r"^```(sh|python|toml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert snippets
     for language, code in snippets:
@@ -40,11 +61,14 @@ def test_the_snippets_run(page, short_searches):
             exec(code, scope)  # noqa: S102
             continue
         if language == "toml":
-            Path("problem.toml").write_text(code, encoding="utf-8")
-            code = "srframe run problem.toml"
+            Path("snippet.toml").write_text(code, encoding="utf-8")
+            code = COMMAND_FOR_TOML.get(code.split()[0], "srframe run snippet.toml")
         for line in code.replace("\\\n", "").splitlines():
-            program, *arguments = shlex.split(line.partition(" > ")[0])
-            assert program == "srframe" and srframe(*arguments).stdout
+            if not line.startswith(("#", "make ")):  # `make test` is what runs this.
+                program, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
+                assert program == "srframe" and srframe(*arguments).stdout
+    for service in context.services.values():
+        service.close()
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
