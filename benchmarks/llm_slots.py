@@ -6,7 +6,6 @@ The replies are random formulas, nearly all new, so each one is fitted, pruned a
 """
 
 import argparse
-import random
 import sys
 import time
 from pathlib import Path
@@ -17,20 +16,9 @@ from srframe.core import Engine, RunOptions, assemble
 from srframe.data.problem import Problem
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from scripted_llm import ScriptedLlm
+from scripted_llm import ScriptedLlm, random_sums
 
 DELAY = 0.2
-SHAPES = ("{a}*{b}", "exp({c}*{a})", "sin({c}*{a})*{b}", "{a}/({c} + {b})", "{a}**{c}", "log({a})")
-
-
-def random_formula(body):
-    rng = random.Random(body["seed"])
-    terms = (
-        f"c{k}*"
-        + rng.choice(SHAPES).format(a=rng.choice("uvw"), b=rng.choice("uvw"), c=f"c{k + 3}")
-        for k in range(3)
-    )
-    return "y = " + " + ".join(terms)
 
 
 def measure(slots, seconds):
@@ -38,7 +26,7 @@ def measure(slots, seconds):
     rng = np.random.default_rng(0)
     X = rng.uniform(0.5, 4, (1000, 3))
     y = np.tanh(X[:, 0] * X[:, 1] / 4) * X[:, 2] + rng.normal(0, 0.01, 1000)
-    with ScriptedLlm(random_formula, delay=DELAY, slots=slots) as llm:
+    with ScriptedLlm(random_sums("uvw"), delay=DELAY, slots=slots) as llm:
         settings = {"llm.concurrency": slots}
         options = RunOptions(
             pipeline="mci", llm=llm.url, time_limit=seconds, jobs=1, settings=settings

@@ -3,23 +3,30 @@
     python benchmarks/speed_sweep.py [--rows 100 10000] [--columns 2] [--pipeline srllm]
     python benchmarks/speed_sweep.py --memory 1800 --pipeline auto
 
-The second form samples the memory of one long run. Use a quiet machine, on Linux.
+The second form samples the memory of one long run. `--llm scripted` serves random formulas, which
+leaves the model's own time and memory out. Use a quiet machine, on Linux.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from scripted_llm import ScriptedLlm, random_sums
+
 FORMULA = "a*x0*exp(-b*x1) + c*sin(x0)"
+SEARCHES = ("run", "resume")  # The other commands are the same for every pipeline.
 
 
 def law(X):
@@ -56,7 +63,7 @@ def time_command(folder, words):
     return f"{seconds:.2f} s ({cpu:.1f} CPU), {usage.ru_maxrss / 1024:.0f} MB"
 
 
-def time_commands(rows, columns, search):
+def time_commands(rows, columns, search, only_searches):
     commands = {
         "`--help`": ["--help"],
         "`run`, easy": ["run", "easy.csv", *search],
@@ -69,12 +76,23 @@ def time_commands(rows, columns, search):
         "`predict --interval`": ["predict", "run", "noisy.csv", "--interval=0.95"],
         "`report`": ["report", "run"],
     }
+    if only_searches:
+        commands = {label: words for label, words in commands.items() if words[0] in SEARCHES}
     with tempfile.TemporaryDirectory() as name:
         # A child's peak memory counts its parent's at the fork, so the parent stays small.
         subprocess.run(
             [sys.executable, __file__, "--write", name, str(rows), str(columns)], check=True
         )
         return {label: time_command(name, words) for label, words in commands.items()}
+
+
+def time_search_call(rows, columns, options):
+    import srframe
+
+    X, names = make_rows(rows, columns)[0], [f"x{k}" for k in range(columns)]
+    model, y = srframe.SymbolicRegressor(options.pipeline, llm=options.llm), 1.7 * X[:, 0] / X[:, 1]
+    seconds = least_seconds(lambda: model.fit(X, y, variable_names=names))
+    return {"`SymbolicRegressor.fit`, easy": f"{1000 * seconds:.4g} ms"}
 
 
 def time_calls(rows, columns):
@@ -84,9 +102,8 @@ def time_calls(rows, columns):
     table = {f"x{k}": values for k, values in enumerate(X.T)} | {"y": noisy}
     guess = "c0*x1*exp(c1*x2) + c2*sin(x1)"
     model = srframe.SymbolicRegressor(guesses=guess).fit(X, law(X))
-    formula, easy = model.run_.best.formula, 1.7 * X[:, 0] / X[:, 1]
+    formula = model.run_.best.formula
     calls = {
-        "`SymbolicRegressor.fit`, easy": lambda: srframe.SymbolicRegressor().fit(X, easy),
         "`srframe.fit`": lambda: srframe.fit(table, FORMULA),
         "`predict_interval`": lambda: model.predict_interval(X),
         "`SymbolicRegressor.predict`": lambda: model.predict(X),
@@ -104,7 +121,11 @@ def least_seconds(call):
 def watch_memory(seconds, search):
     with tempfile.TemporaryDirectory() as name:
         write_tables(Path(name), 1000, 4)
-        process = launch(name, ["run", "noisy.csv", *search, f"--time-limit={seconds}"])
+        if "auto" in search:
+            search = [*search, "--set", "proposer.stop_at_noise=false"]
+        process = launch(
+            name, ["run", "noisy.csv", *search, f"--time-limit={seconds}", "--out=run"]
+        )
         for tenth in range(1, 11):
             time.sleep(seconds / 10)
             pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
@@ -113,6 +134,8 @@ def watch_memory(seconds, search):
             )
         if process.wait():
             raise SystemExit("The run failed.")
+        run = json.loads(Path(name, "run/run.json").read_text())
+        print(f"{run['candidates']:,} candidates. Stopped by {run['stop_reason']}.")
 
 
 def main():
@@ -124,16 +147,28 @@ def main():
     parser.add_argument("--memory", type=float, metavar="SECONDS")
     parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    search = ["--pipeline", options.pipeline, "--llm", options.llm]
     if options.write:
         return write_tables(Path(options.write[0]), *map(int, options.write[1:]))
+    with ExitStack() as stack:
+        if options.llm == "scripted":
+            server = ScriptedLlm(random_sums(["x0", "x1"]), delay=0.05)
+            options.llm = stack.enter_context(server).url
+        return measure(options)
+
+
+def measure(options):
+    search, is_auto = (
+        ["--pipeline", options.pipeline, "--llm", options.llm],
+        options.pipeline == "auto",
+    )
     if options.memory:
         return watch_memory(options.memory, search)
     with tempfile.TemporaryDirectory() as name:
         time_command(name, ["run", "--time-limit=2", *search])  # Compiles the kernels.
     sizes = [(rows, columns) for rows in options.rows for columns in options.columns]
-    results = [time_commands(*size, search) for size in sizes]
-    results = [found | time_calls(*size) for found, size in zip(results, sizes, strict=True)]
+    results = [time_commands(*size, search, not is_auto) for size in sizes]
+    for found, size in zip(results, sizes, strict=True):
+        found |= time_search_call(*size, options) | (time_calls(*size) if is_auto else {})
     print("| |", " | ".join(f"{rows:,} × {columns}" for rows, columns in sizes), "|")
     print("|-" * (len(sizes) + 1) + "|")
     for label in results[0]:

@@ -10,10 +10,13 @@ answer is the reply's text, or a `Raw` response.
 
 import itertools
 import json
+import random
 import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SHAPES = ("{a}*{b}", "exp({c}*{a})", "sin({c}*{a})*{b}", "{a}/({c} + {b})", "{a}**{c}", "log({a})")
 
 
 @dataclass
@@ -33,6 +36,20 @@ def completion(text, finish_reason="stop", prompt_tokens=10):
     choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
     usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 5}
     return Raw(200, {"choices": [choice], "usage": usage})
+
+
+def random_sums(names):
+    """A script whose replies are sums of random terms in these names, nearly all of them new."""
+
+    def script(body):
+        rng = random.Random(body["seed"])
+        terms = (
+            rng.choice(SHAPES).format(a=rng.choice(names), b=rng.choice(names), c=f"c{k + 3}")
+            for k in range(3)
+        )
+        return "y = " + " + ".join(f"c{k}*{term}" for k, term in enumerate(terms))
+
+    return script
 
 
 def question(body):
