@@ -13,7 +13,7 @@ from srframe.core import Progress, RunOptions
 from srframe.runs import solve
 
 PROBLEMS = ("generated/4", "generated/44", "generated/94")
-CANDIDATES = 60_000
+CANDIDATES = 200_000
 SRFRAME = Path(sys.executable).with_name("srframe")
 
 

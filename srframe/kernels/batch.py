@@ -24,6 +24,7 @@ from srframe.kernels.nodes import (
     arities,
     code_names,
     form_keys,
+    gather,
 )
 
 if TYPE_CHECKING:
@@ -145,12 +146,12 @@ class Batch:
         salt = 0 if self.rows is None else self.rows.key
         return form_keys(self.nodes, self.offsets, arities(), self.sizes.max(initial=0), salt)
 
-    @property
+    @cached_property
     def constant_counts(self) -> np.ndarray:
         """The number of constant leaves in each expression."""
         return self.sum_nodes(self.nodes["code"] == CONSTANT)
 
-    @property
+    @cached_property
     def costs(self) -> np.ndarray:
         """`Expression.cost` of each expression."""
         by_code = np.array([1.0] * FIRST_OPERATOR + [entry.cost for entry in OPERATORS.values()])
@@ -167,13 +168,12 @@ class Batch:
         """The expressions that an index array or a mask selects."""
         starts = self.offsets[:-1][items]
         sizes = self.offsets[1:][items] - starts
-        ends = np.cumsum(sizes)
-        places = np.repeat(starts - ends + sizes, sizes)
-        places += np.arange(len(places))
-        group_values = None if self.group_values is None else self.group_values[places]
-        taken = Batch(
-            self.nodes.take(places), np.append(0, ends), self.symbols, self.rows, group_values
-        )
+        nodes, offsets = gather(self.nodes, starts, sizes)
+        group_values = self.group_values
+        if group_values is not None:
+            shifts = np.repeat(starts - offsets[:-1], sizes)
+            group_values = group_values[shifts + np.arange(len(nodes))]
+        taken = Batch(nodes, offsets, self.symbols, self.rows, group_values)
         if "keys" in self.__dict__:
             taken.__dict__["keys"] = self.keys[items]
         return taken

@@ -53,6 +53,21 @@ def draw(state: np.ndarray) -> float:
 
 
 @kernel
+def gather(
+    nodes: np.ndarray, starts: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """These spans of the nodes, one after another, and their offsets."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    for item in range(len(sizes)):
+        offsets[item + 1] = offsets[item] + sizes[item]
+    taken = np.empty(offsets[-1], nodes.dtype)
+    for item in range(len(sizes)):
+        for place in range(sizes[item]):
+            taken[offsets[item] + place] = nodes[starts[item] + place]
+    return taken, offsets
+
+
+@kernel
 def form_keys(
     nodes: np.ndarray, offsets: np.ndarray, arity: np.ndarray, longest: int, salt: int
 ) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from srframe.core import Batch, Fits, Rows, Scored
 from srframe.kernels.jit import inner, kernel
-from srframe.kernels.nodes import NODE
+from srframe.kernels.nodes import NODE, gather
 from srframe.memory.cache import Cache
 
 MAX_SIZE = 96
@@ -43,9 +43,8 @@ class Elites:
         )  # fmt: skip
 
     def take(self, cells: np.ndarray) -> Batch:
-        sizes = self.sizes[cells]
-        nodes = self._nodes.view("V16")[cells][np.arange(MAX_SIZE) < sizes[:, None]].view(NODE)
-        return Batch.from_sizes(nodes, sizes, self._symbols).on(self.rows)
+        nodes, offsets = gather(self._nodes.ravel(), cells * MAX_SIZE, self.sizes[cells])
+        return Batch(nodes, offsets, self._symbols, self.rows)
 
     def front(self, rebate: float = 0.0) -> np.ndarray:
         """The cells that score higher than every cheaper one, given `rebate` for each cost."""

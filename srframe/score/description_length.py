@@ -29,9 +29,11 @@ def description_length(
 
 def costs_with_numbers(batch: Batch) -> np.ndarray:
     """A fixed number such as 4.5 was picked from many, which is a kind of fitting too."""
-    sizes = np.where(batch.nodes["code"] == NUMBER, np.abs(batch.nodes["value"]), 1.0)
+    places = np.flatnonzero(batch.nodes["code"] == NUMBER)
+    sizes, extras = np.abs(batch.nodes["value"][places]), np.zeros(len(batch.nodes))
     is_odd = (sizes != 1) & (sizes != 2) & (sizes != 0.5)
-    return batch.costs + batch.sum_nodes(is_odd * (0.6 + 0.6 * (sizes % 1 > 0) + 0.6 * (sizes > 4)))
+    extras[places] = is_odd * (0.6 + 0.6 * (sizes % 1 > 0) + 0.6 * (sizes > 4))
+    return batch.costs + batch.sum_nodes(extras)
 
 
 def free_values(batch: Batch) -> np.ndarray:

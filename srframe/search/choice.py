@@ -85,7 +85,8 @@ def _without_outliers(gauge: Gauge, formulas: Sequence[Expression]) -> NoiseMode
     few = rows.take(np.arange(0, len(rows), len(rows) // _ROBUST_ROWS + 1))
     absolute = Rows(few.X, few.y, few.weights, few.groups, parse(ABSOLUTE_LOSS))
     absolute.group_count = rows.group_count
-    fitted, losses = fit(problem.batch(formulas, absolute), Effort(iterations=20, tolerance=1e-5))
+    effort, jobs = Effort(iterations=20, tolerance=1e-5), gauge.context.jobs
+    fitted, losses = fit(problem.batch(formulas, absolute), effort, jobs=jobs)
     robust = list(fitted.take(losses < np.inf))
     if not robust:
         return NoiseModel()

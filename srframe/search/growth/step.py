@@ -12,7 +12,7 @@ from srframe.kernels.cursor import claim, new_cursor
 from srframe.kernels.fitting import objective_for
 from srframe.kernels.interpreter import ARITY, SLOTS, operator_table, prepare
 from srframe.kernels.jit import kernel
-from srframe.kernels.nodes import NODE, draw
+from srframe.kernels.nodes import NODE, draw, gather
 from srframe.kernels.objective import Objective
 from srframe.search.growth.dictionary import (
     Atoms,
@@ -106,8 +106,9 @@ def grow(
 
     def collect() -> Batch:
         finish()
-        nodes = children.view("V16")[np.arange(MAX_SIZE) < sizes[:, :, None]].view(NODE)
-        return Batch.from_sizes(nodes, sizes[sizes > 0], parents.symbols).on(parents.rows)
+        slots = np.flatnonzero(sizes)
+        nodes, offsets = gather(children.ravel(), slots * MAX_SIZE, sizes.ravel()[slots])
+        return Batch(nodes, offsets, parents.symbols, parents.rows)
 
     return collect
 
