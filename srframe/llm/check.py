@@ -49,7 +49,8 @@ def diagnose(client: LlmClient) -> Iterator[Finding]:
     endpoint = client.endpoint
     assert endpoint is not None
     yield Finding("server", f"{client.url} ({endpoint.server or 'of unknown make'})")
-    is_listed = client.model in endpoint.models or not endpoint.models
+    names = (client.model, f"{client.model}:latest")  # Ollama takes a name without that tag.
+    is_listed = not endpoint.models or any(name in endpoint.models for name in names)
     offer = "" if is_listed else f" (not listed; it offers {', '.join(endpoint.models[:20])})"
     yield Finding("model", f"{client.model}{offer}")
     yield Finding("window", f"{endpoint.window} tokens assumed")
