@@ -14,12 +14,12 @@ def usable_cores() -> int:
     return cores or 1
 
 
-def begin(work: Callable[[], None], jobs: int) -> Callable[[], None]:
-    """Have `jobs` - 1 helpers call `work`, which takes items until none are left.
+def begin(work: Callable[[], None], count: int, jobs: int) -> Callable[[], None]:
+    """Have up to `jobs` - 1 helpers call `work`, which takes items until all `count` are gone.
 
     The function that is returned joins in, and waits for the helpers' last items.
     """
-    helpers = [_pool(os.getpid(), jobs - 1).submit(work) for _ in range(jobs - 1)]
+    helpers = [_pool(os.getpid(), jobs - 1).submit(work) for _ in range(min(jobs, count) - 1)]
 
     def finish() -> None:
         try:
@@ -44,7 +44,7 @@ def spread(task: Callable[[int, int], None], count: int, jobs: int) -> None:
         for start, stop in ranges:
             task(start, stop)
 
-    begin(work, jobs)()
+    begin(work, count, jobs)()
 
 
 @cache

@@ -20,7 +20,7 @@ def test_work_goes_on_behind_the_callers_back_and_does_not_hold_up_other_work():
         started.set()
         assert release.wait(30)
 
-    finish = begin(slow, 2)
+    finish = begin(slow, 2, 2)
     assert started.wait(30)
     spread(lambda start, stop: items.extend(range(start, stop)), 10, 2)
     release.set()
@@ -38,4 +38,4 @@ def test_a_helpers_error_reaches_the_caller():
         has_failed.wait(30)
 
     with pytest.raises(ZeroDivisionError):
-        begin(work, 2)()
+        begin(work, 2, 2)()

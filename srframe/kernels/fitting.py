@@ -51,7 +51,7 @@ def fit(batch: Batch, effort: Effort, seed: int = 0, jobs: int = 1) -> tuple[Bat
             objective, solver, nodes, batch.offsets, values, declared, effort, seeds, cursor, losses
         )
 
-    begin(work, jobs if len(batch) > 1 else 1)()
+    begin(work, len(batch), jobs)()
     group_values = values if batch.rows.group_count > 1 else None
     return replace(batch, nodes=nodes, group_values=group_values), losses
 

@@ -102,7 +102,7 @@ def grow(
             seeds, cursor, children, sizes,
         )  # fmt: skip
 
-    finish = begin(work, jobs)
+    finish = begin(work, len(parents), jobs)
 
     def collect() -> Batch:
         finish()
