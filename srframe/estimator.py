@@ -23,6 +23,7 @@ from srframe.errors import InputError
 from srframe.expr import OPERATORS, Operator, register_operator, to_python
 from srframe.runs import storage
 from srframe.runs.api import load_runs
+from srframe.runs.formula import Formula
 from srframe.runs.record import Run
 from srframe.threads import usable_cores
 
@@ -35,8 +36,7 @@ _PROBLEM_PARAMETERS = (
     "operators", "loss", "guesses", "template", "constants", "required", "max_size", "max_depth",
     "validation", "split", "description",
 )  # fmt: skip
-_SMALL_CELLS = 100_000
-_CHECKED_CELLS = 1_000_000
+_SMALL_CELLS = 10_000
 _MERGED_ROWS = 20_000  # Sorting larger tables costs more than the search that follows.
 
 
@@ -185,11 +185,12 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, *, groups: Any = None, index: int | None = None) -> np.ndarray:
         """`index` picks a row of `equations_` in place of the chosen one."""
-        if groups is None and self._is_plain_and_small(X):
-            return self.runs_[0].equation(index).formula.predict(X)
-        X, numbers = self._rows(X, groups)
-        formulas, jobs = [run.equation(index).formula for run in self.runs_], self._jobs()
-        return _by_target([formula.predict(X, numbers, jobs) for formula in formulas])
+        formulas = [run.equation(index).formula for run in self._fitted_runs()]
+        columns, count = self._columns(X, formulas)
+        numbers = None if groups is None else self._group_numbers(X, groups)
+        jobs = self._jobs() if count > _SMALL_CELLS else 1
+        values = [formula.on_columns(columns, count, numbers, jobs) for formula in formulas]
+        return values[0] if len(values) == 1 else np.column_stack(values)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, groups: Any = None, index: int | None = None
@@ -198,7 +199,8 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         import pandas as pd
 
         rows = getattr(X, "index", None) if hasattr(X, "columns") else None
-        X, numbers = self._rows(X, groups)
+        check_is_fitted(self, "runs_")
+        X, numbers = _finite(self._validated(X)), self._group_numbers(X, groups)
 
         def frame(run: Run) -> Any:
             equation = run.equation(index)
@@ -264,8 +266,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
 
     def _each(self, of: Any) -> Any:
         """One value, or a list of them if there are several targets."""
-        check_is_fitted(self, "runs_")
-        values = [of(run) for run in self.runs_]
+        values = [of(run) for run in self._fitted_runs()]
         return values[0] if len(values) == 1 else values
 
     def _take(self, ended: "Ended") -> Self:
@@ -286,46 +287,49 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         used = {op for run in runs for e in run.front for op in e.formula.explicit.operators}
         self.operators_ = [OPERATORS[op] for op in sorted(used) if OPERATORS[op] not in BUILT_IN]
 
-    def _is_plain_and_small(self, X: Any) -> bool:
-        """Whether `X` would pass scikit-learn's checks, which take longer than such a table."""
-        own = vars(self)
-        return (
+    def _fitted_runs(self) -> list[Run]:
+        if "runs_" not in vars(self):  # scikit-learn's own check takes longer than a small table.
+            check_is_fitted(self, "runs_")
+        return self.runs_
+
+    def _columns(self, X: Any, formulas: list[Formula]) -> tuple[Any, int]:
+        """The checked columns by position, and their length.
+
+        Of a large table only those that the formulas read: the others would take most of the time.
+        """
+        is_plain = (
             type(X) is np.ndarray
             and X.dtype == np.float64
-            and X.shape[1:] == (own.get("n_features_in_"),)
-            and 0 < X.size <= _SMALL_CELLS
-            and len(own.get("runs_", ())) == 1
-            and "feature_names_in_" not in own
-            and np.count_nonzero(np.isfinite(X)) == X.size
+            and X.shape[1:] == (self.n_features_in_,)
+            and X.size > 0
+            and "feature_names_in_" not in vars(self)
         )
+        if not is_plain:
+            is_frame = hasattr(X, "iloc") and X.ndim == 2 and X.size > _SMALL_CELLS
+            X = self._validated(X, skip_check_array=is_frame)
+        if X.size <= _SMALL_CELLS:
+            return _finite(X).T, len(X)
+        places = {place for formula in formulas for place in formula.places}
+        if isinstance(X, np.ndarray):
+            return {place: _finite(X[:, place]) for place in places}, len(X)
+        return {place: _finite(_as_floats(X.iloc[:, place])) for place in places}, len(X)
 
-    def _rows(self, X: Any, groups: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        check_is_fitted(self, "runs_")
+    def _validated(self, X: Any, **options: bool) -> Any:
         # scikit-learn compares the names of columns only if they are strings.
         if not hasattr(self, "feature_names_in_") and self.column_labels_:
             labels = _labels_of(X)
             if labels and labels != self.column_labels_:
                 raise InputError(f"X has the columns {labels}, but fit had {self.column_labels_}.")
-        X = validate_data(self, X, dtype=np.float64, reset=False, ensure_all_finite=False)
-        self._check_finite(X)
+        return validate_data(
+            self, X, dtype=np.float64, reset=False, ensure_all_finite=False, **options
+        )
+
+    def _group_numbers(self, X: Any, groups: Any) -> np.ndarray | None:
         known = self.runs_[0].best.formula.group_labels
         if groups is None or not known:
-            return X, None
+            return None
         check_consistent_length(X, groups)
-        return X, number_groups(_as_labels(groups), known)
-
-    def _check_finite(self, X: np.ndarray) -> None:
-        """In a large table, the columns that no formula reads would take most of the time."""
-        symbols = list(self.runs_[0].best.formula.symbols)
-        parts = [X]
-        if X.size > _CHECKED_CELLS:
-            used = {
-                s for run in self.runs_ for e in run.front for s in e.formula.explicit.variables
-            }
-            if 4 * len(used) < len(symbols):
-                parts = [X[:, symbols.index(symbol)] for symbol in used]
-        for part in parts:
-            assert_all_finite(part, input_name="X")
+        return number_groups(_as_labels(groups), known)
 
     def _jobs(self) -> int:
         """None and -1 are all cores, and -2 all but one."""
@@ -430,5 +434,13 @@ def _as_labels(groups: Any) -> Any:
     return None if groups is None else table_of({"groups": groups}).columns[0].labels()
 
 
-def _by_target(values: list[np.ndarray]) -> np.ndarray:
-    return values[0] if len(values) == 1 else np.column_stack(values)
+def _as_floats(column: Any) -> np.ndarray:
+    if column.dtype == np.float64:
+        return column.to_numpy()
+    return check_array(column, ensure_2d=False, dtype=np.float64, input_name="X")
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if np.count_nonzero(np.isfinite(values)) < values.size:
+        assert_all_finite(values, input_name="X")  # For scikit-learn's own message.
+    return values

@@ -76,3 +76,18 @@ def test_small_and_large_tables_get_the_same_predictions_in_arrays_of_their_own(
     few, all_rows = model.predict(X[:9]), model.predict(X)
     np.testing.assert_allclose(all_rows, law(X[:, 0]))
     assert few.tolist() == all_rows[:9].tolist() and not np.shares_memory(few, X)
+
+
+@pytest.mark.parametrize(
+    "table", [np.asarray, pd.DataFrame, lambda X: pd.DataFrame(X, dtype=object)]
+)
+def test_a_large_table_is_checked_in_the_columns_that_the_formula_reads(table):
+    X = np.random.default_rng(0).uniform(1, 3, (5000, 4))
+    model = SymbolicRegressor(max_candidates=500).fit(table(X[:50]), 3 / X[:50, 2])
+    X[7, 0] = np.nan
+    np.testing.assert_allclose(model.predict(table(X)), 3 / X[:, 2])
+    X[7, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(table(X))
+    with pytest.raises(ValueError, match=r"features|columns"):
+        model.predict(table(X[:, :3]))

@@ -20,13 +20,14 @@ def evaluate(
 
     `groups` numbers each row's group, for constants that have one value a group.
     """
-    value_of = evaluator(expression, lambda name: lambda *_: np.asarray(columns[name], np.float64))
-    values, shape = value_of(None, groups), np.shape(next(iter(columns.values()), 0.0))
+    used = {name: np.asarray(columns[name], np.float64) for name in expression.variables}
+    values = evaluator(expression, {name: name for name in used})(used, groups)
+    shape = np.shape(next(iter(columns.values()), 0.0))
     return values if expression.args and np.shape(values) == shape else np.full(shape, values)
 
 
-def evaluator(expression: Expression, reader: Callable[[str], Evaluator]) -> Evaluator:
-    """The formula as a function of a table and its groups. `reader` gives that of a variable."""
+def evaluator(expression: Expression, keys: Mapping[str, Any]) -> Evaluator:
+    """The formula as a function of a table and its groups. Input x is `table[keys[x]]`."""
 
     def of(node: Expression) -> Evaluator:
         if node.args:
@@ -37,7 +38,8 @@ def evaluator(expression: Expression, reader: Callable[[str], Evaluator]) -> Eva
             second = of(node.args[1])
             return lambda table, groups: function(first(table, groups), second(table, groups))
         if node.op == "variable":
-            return reader(node.name)
+            key = keys[node.name]
+            return lambda table, groups: table[key]
         if node.value is None:
             raise InputError(f"Fit the constants of {expression} before evaluating it.")
         value = np.array(node.value, np.float64)

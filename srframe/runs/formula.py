@@ -55,31 +55,39 @@ class Formula:
             for (symbol, column), name in zip(self.symbols.items(), bare, strict=True)
         }
 
+    @cached_property
+    def places(self) -> tuple[int, ...]:
+        """The positions in `symbols` of the inputs that the formula reads."""
+        return tuple(k for k, name in enumerate(self.symbols) if name in self.explicit.variables)
+
     def predict(self, X: np.ndarray, groups: np.ndarray | None = None, jobs: int = 1) -> np.ndarray:
         """The value on each row of `X`, whose columns are in the order of `symbols`.
 
         `groups` holds each row's position in `group_labels`.
         """
-        value_of, X = self._evaluator, np.asarray(X, np.float64)
-        if len(X) <= _BLOCK_ROWS and self._gives_new_arrays:
-            return value_of(X, groups)
-        predictions = np.empty(len(X))
+        return self.on_columns(np.asarray(X, np.float64).T, len(X), groups, jobs)
+
+    def on_columns(
+        self, columns: Any, count: int, groups: np.ndarray | None = None, jobs: int = 1
+    ) -> np.ndarray:
+        """Like `predict`, where `columns[k]` is an array of `count` floats for k in `places`."""
+        value_of = self._evaluator
+        if count <= _BLOCK_ROWS and self._gives_new_arrays:
+            return value_of(columns, groups)
+        predictions = np.empty(count)
 
         def fill(start: int, stop: int) -> None:
             for first in range(start, stop, _BLOCK_ROWS):
                 rows = slice(first, min(first + _BLOCK_ROWS, stop))
-                predictions[rows] = value_of(X[rows], None if groups is None else groups[rows])
+                block = {place: columns[place][rows] for place in self.places}
+                predictions[rows] = value_of(block, None if groups is None else groups[rows])
 
-        spread(fill, len(X), min(jobs, len(X) // _THREAD_ROWS))
+        spread(fill, count, min(jobs, count // _THREAD_ROWS))
         return predictions
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        def reader(name: str) -> Evaluator:
-            place = list(self.symbols).index(name)
-            return lambda X, groups: X[:, place]
-
-        return evaluator(self.explicit, reader)
+        return evaluator(self.explicit, {name: k for k, name in enumerate(self.symbols)})
 
     @cached_property
     def _gives_new_arrays(self) -> bool:
