@@ -1,5 +1,6 @@
 """The list of commands, and the exit status of each kind of failure."""
 
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,8 @@ from srframe.cli.plugins import plugins
 from srframe.cli.results import export, predict, report, show
 from srframe.cli.run import resume, run
 from srframe.errors import InputError, SrframeError
+
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 class _Commands(TyperGroup):
@@ -62,4 +65,9 @@ app.add_typer(llm.app, name="llm")
 
 
 def main() -> None:
-    app(prog_name="srframe")
+    # By default the collector walks all of Numba and torch many times on import, and again at exit.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        app(prog_name="srframe")
+    finally:
+        gc.freeze()
