@@ -157,10 +157,8 @@ def main():
 
 
 def measure(options):
-    search, is_auto = (
-        ["--pipeline", options.pipeline, "--llm", options.llm],
-        options.pipeline == "auto",
-    )
+    search = ["--pipeline", options.pipeline, "--llm", options.llm]
+    is_auto = options.pipeline == "auto"
     if options.memory:
         return watch_memory(options.memory, search)
     with tempfile.TemporaryDirectory() as name:

@@ -1,5 +1,6 @@
 """`srframe run` and `srframe resume`."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -104,6 +105,7 @@ def run(
         learn=learn,
     )
     registry.load_operators()
+    began = time.monotonic()
     studies = _load(
         data,
         options.seed,
@@ -130,7 +132,8 @@ def run(
     )
     with ProgressView() as view:
         view.introduce(studies)
-        ended = session.start(studies, options, storage.new_folder(out), [view])
+        reading_seconds = time.monotonic() - began
+        ended = session.start(studies, options, storage.new_folder(out), [view], reading_seconds)
     _conclude(ended, as_json, is_several=len(studies) > 1)
 
 

@@ -1,5 +1,6 @@
 """A run from start to end: searching, checkpoints, the saved result, and going on later."""
 
+import math
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
+from srframe.core.budget import Budget
 from srframe.core.front import Entry, Front
 from srframe.data.problem import Problem
 from srframe.data.study import Study, on_rows, with_repeats_merged
@@ -22,6 +24,7 @@ from srframe.runs.solving import Result, search_and_finish
 from srframe.runs.stored_study import study_from_data, study_to_data
 
 CHECKPOINT_SECONDS = 5.0
+_FREE_READING_SECONDS = 2.0
 _GAIN = 0.98  # The history notes a loss once it falls below this share of the last one.
 
 
@@ -37,6 +40,7 @@ def start(
     options: RunOptions,
     folder: Path | None = None,
     listeners: Iterable[Listener] = (),
+    reading_seconds: float = 0.0,
 ) -> Ended:
     """Solve each study with the whole budget. `folder` comes from `storage.new_folder`."""
     if folder is None:
@@ -47,6 +51,7 @@ def start(
         _Session(study, options, own, listeners)
         for study, own in zip(studies, folders, strict=True)
     ]
+    sessions[0].reading_seconds = reading_seconds
     with ExitStack() as locks:
         for own in dict.fromkeys([folder, *folders]):
             locks.enter_context(storage.locked(storage.new_folder(own)))
@@ -119,6 +124,7 @@ class _Session:
         self.problem = _searched(study)
         self.history: list[list[float]] = []
         self.has_searched = False
+        self.reading_seconds = 0.0
         self._due = 0.0
         self._has_warned = False
 
@@ -163,6 +169,7 @@ class _Session:
             update={"guesses": (*self.options.guesses, *self.study.guesses)}
         )
         engine = Engine(assemble(self.problem, options, [self._hear, *self.listeners], self.folder))
+        self._allow_for_reading(engine.budget)
         if saved := self._saved(storage.CHECKPOINT):
             assert self.folder is not None
             with storage.reading(self.folder / storage.CHECKPOINT):
@@ -173,6 +180,16 @@ class _Session:
             engine.budget.time_limit += engine.budget.earlier_seconds
             engine.budget.max_candidates += engine.budget.candidates
         return engine
+
+    def _allow_for_reading(self, budget: Budget) -> None:
+        """Keep the command near its time limit, however long the table took to read."""
+        cut = min(self.reading_seconds - _FREE_READING_SECONDS, budget.time_limit / 2)
+        if cut >= 0.05 and budget.time_limit < math.inf:
+            budget.time_limit -= cut
+            self.notify(
+                f"Reading took {self.reading_seconds:.1f} s, "
+                f"so {budget.time_limit:.1f} s of the time limit are left."
+            )
 
     def _saved(self, name: str) -> dict[str, Any] | None:
         exists = self.folder and (self.folder / name).exists()

@@ -36,15 +36,9 @@ class Measured(NamedTuple):
 
 
 class Gauge:
-    def __init__(
-        self,
-        context: Context,
-        rows: Rows,
-        fragility: Fragility | None = None,
-        nats_per_node: float = NATS_PER_NODE,
-    ) -> None:
+    def __init__(self, context: Context, rows: Rows, fragility: Fragility | None = None) -> None:
         self.context, self.problem, self.rows = context, context.problem, rows
-        self.fragility, self.nats_per_node = fragility, nats_per_node
+        self.fragility, self.nats_per_node = fragility, NATS_PER_NODE
         self.floor = rounding_loss(rows)
 
     def predict(self, formula: Expression) -> np.ndarray:

@@ -8,6 +8,10 @@ import pytest
 from commands import QUICK, noise, predictions, search, srframe, uniform, value_of, write_table
 from sklearn.metrics import r2_score
 
+from srframe.core import Notice, RunOptions
+from srframe.data.problem_file import load_problems
+from srframe.runs import session
+
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
@@ -139,3 +143,13 @@ def test_no_color_is_obeyed_on_a_terminal(data, monkeypatch):
     assert "32m" in srframe("show", run).stdout
     monkeypatch.setenv("NO_COLOR", "1")
     assert "32m" not in srframe("show", run).stdout
+
+
+@pytest.mark.parametrize(("reading", "left"), [(1.9, None), (2.2, 0.6), (60, 0.4)])
+def test_slow_reading_comes_off_the_time_limit_but_leaves_half(data, reading, left):
+    options, events = RunOptions(pipeline="commands:RANDOM_SUMS", time_limit=0.8), []
+    (run,), _ = session.start(load_problems(data), options, Path("run"), [events.append], reading)
+    said = [event.text for event in events if isinstance(event, Notice) and "Read" in event.text]
+    assert [text.partition(" so ")[2][:3] for text in said] == ([str(left)] if left else [])
+    assert run.stop_reason == "time_limit"
+    assert session.load_study(Path("run"))[1].time_limit == 0.8
