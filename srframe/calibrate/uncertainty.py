@@ -62,6 +62,7 @@ class Uncertainty:
         return cls(**{**data, "covariances": covariances})
 
 
+@np.errstate(all="ignore")
 def estimate(
     expression: Expression,
     columns: Columns,

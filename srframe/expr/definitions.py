@@ -3,7 +3,7 @@
 from functools import cache
 
 from srframe.expr.expression import Expression, number, variable
-from srframe.expr.operators import ARGUMENTS, OPERATORS, Operator
+from srframe.expr.operators import ARGUMENTS, HELPERS, OPERATORS, Operator
 from srframe.expr.parser import parse
 
 RESULT = "y"
@@ -36,7 +36,7 @@ def definition(entry: Operator) -> Expression:
 def slope(entry: Operator, argument: int) -> Expression:
     """The operator's derivative by one argument, in `a`, `b` and its result `y`."""
     if entry.slopes:
-        return written_out(parse(entry.slopes[argument], (*ARGUMENTS, RESULT), helpers=["digamma"]))
+        return written_out(parse(entry.slopes[argument], (*ARGUMENTS, RESULT), helpers=HELPERS))
     return derivative(definition(entry), ARGUMENTS[argument])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from srframe.errors import InputError
 from srframe.expr.definitions import written_out
 from srframe.expr.expression import Expression
-from srframe.expr.operators import OPERATORS
+from srframe.expr.operators import HELPERS, OPERATORS
 
 Evaluator = Callable[[Any, Any], Any]
 
@@ -31,7 +31,7 @@ def evaluator(expression: Expression, keys: Mapping[str, Any]) -> Evaluator:
 
     def of(node: Expression) -> Evaluator:
         if node.args:
-            function: Any = OPERATORS[node.op].function
+            function: Any = HELPERS.get(node.op) or OPERATORS[node.op].function
             first = of(node.args[0])
             if len(node.args) == 1:
                 return lambda table, groups: function(first(table, groups))

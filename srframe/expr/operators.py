@@ -110,6 +110,8 @@ BUILT_IN = (
 )  # fmt: skip
 
 OPERATORS: dict[str, Operator] = {entry.name: entry for entry in BUILT_IN}
+# Functions that only slopes may call.
+HELPERS = {"digamma": partial(_special, "digamma")}
 
 DEFAULT_OPERATORS = (
     "add", "sub", "mul", "div", "pow", "sqrt", "exp", "log", "sin", "cos", "tanh", "asin", "acos",

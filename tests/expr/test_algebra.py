@@ -83,7 +83,7 @@ def test_only_allowed_operators_are_written():
     assert sympy.expand(to_sympy(short)) == sympy.sympify("2*x**3*y - 2*y")
 
 
-@pytest.mark.parametrize("name", [name for name in ALL if name != "gamma"])
+@pytest.mark.parametrize("name", ALL)
 def test_derivatives_agree_with_sympy(name):
     formula = call(name, *map(variable, NAMES[: OPERATORS[name].arity]))
     point = {"x": 0.3, "y": 0.8}
