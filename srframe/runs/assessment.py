@@ -24,6 +24,7 @@ from srframe.search.choice import noise_model
 _NOISE_ROWS = 2048
 _BASELINE_ROWS = 20_000
 _CLEAR_GAIN = 0.95  # The share of the line's squared error that a formula has to get below.
+_OUTLIER_MEDIANS = 10
 _NEW_GROUPS = CONVERGE._replace(starts=8)
 
 
@@ -185,6 +186,10 @@ def _is_no_better_than_a_line(problem: Problem, rows: Rows, best: Equation) -> b
     X, y, scales = problem.X[taken], problem.y[taken], np.sqrt(rows.weights[taken])
     if len(y) < 2 * (X.shape[1] + 1) or best.uncertainty is None or problem.groups is not None:
         return False
+    predictions = best.formula.predict(X)
+    if rows.loss is not None:  # Such a loss forgives outliers, which would drown the comparison.
+        errors = scales * np.abs(predictions - y)
+        scales = scales * (errors <= _OUTLIER_MEDIANS * np.median(errors))
     size, centred = np.abs(y).max() or 1.0, X - X.mean(axis=0)
     ranges = np.abs(centred).max(axis=0)
     design = np.column_stack([np.ones(len(y)), centred / np.where(ranges > 0, ranges, 1)])
@@ -193,7 +198,7 @@ def _is_no_better_than_a_line(problem: Problem, rows: Rows, best: Equation) -> b
         np.sum((scales * (values - y / size)) ** 2) / max(len(y) - constants, 1)
         for values, constants in (
             (line, design.shape[1]),
-            (best.formula.predict(X) / size, len(best.formula.explicit.constants)),
+            (predictions / size, len(best.formula.explicit.constants)),
         )
     )
     return bool(error > _CLEAR_GAIN * line_error and error > 1e-24)

@@ -179,6 +179,9 @@ def _preferred(
         formulas = [entry.expression for entry in engine.by_score.entries[::-1]]
         return (_tidied(gauge, formulas[:1]) if tidied else []) + formulas
     merits = fits.losses if settings.choose == "loss" else gauge.lengths(fits.batch, fits.losses)
+    # On very few rows a bare input can seem shorter than the mean, though it fits worse.
+    leaves = fits.losses[fits.batch.sizes == 1]
+    merits = np.where(fits.losses > max(leaves.min(initial=np.inf), gauge.floor), np.inf, merits)
     order = [item for item in np.argsort(merits, kind="stable")[:_WEIGHED] if merits[item] < np.inf]
     if settings.choose == "description-length" and order and fits.losses[order[0]] > gauge.floor:
         # Among those that the data hardly tells apart, the simplest is taken.

@@ -7,7 +7,7 @@ from srframe.core.exactness import EXACT_ERROR
 from srframe.kernels.rows import typical_size
 
 _NEIGHBOUR_ROWS = 512
-_OUTLIER_SHARE = 0.06
+_OUTLIER_SHARE = 0.12
 _MAD_TO_SIGMA = 1.4826
 
 

@@ -26,6 +26,8 @@ class _Snap(NamedTuple):
 
 def snapped(gauge: Gauge, current: Measured, *, coefficients: bool) -> Measured:
     """Snap exponents, phases and factors of one, which shorten a formula; or also the rest."""
+    if not current.expression.variables and current.loss > gauge.floor:
+        return current  # Rounding the mean would explain nothing, and fit worse than the mean.
     refused: set[tuple[int, float]] = set()
     while True:
         snaps = [s for s in sorted(_snaps(gauge, current, coefficients)) if s[1:] not in refused]

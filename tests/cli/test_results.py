@@ -1,6 +1,7 @@
 """Validation, intervals, predictions and the report."""
 
 import base64
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import scipy.special
 from commands import (
     QUICK,
     RandomSums,
@@ -21,6 +23,7 @@ from commands import (
     value_of,
     write_table,
 )
+from scipy.optimize import curve_fit
 
 
 @pytest.fixture
@@ -72,6 +75,30 @@ def test_it_says_when_nothing_beats_a_baseline(data, slope, words):
     (x,) = uniform(1, 200)
     run = search(write_table(data, {"x": x, "y": 5 + slope * x + noise(200, 0.3)}), *QUICK)["run"]
     assert f"beats {words}" in srframe("show", run).stdout
+
+
+@pytest.mark.parametrize(("power", "is_line"), [(1, True), (3, False)])
+def test_outliers_do_not_decide_whether_a_line_is_as_good(data, power, is_line):
+    (x,) = uniform(1, 200)
+    y = 2 * x**power + noise(200, 0.05) + 300 * (np.arange(200) % 15 == 0)
+    result = search(write_table(data, {"x": x, "y": y}), *QUICK, "--loss", "absolute")
+    assert any("straight line" in text for text in result["warnings"]) == is_line
+
+
+@pytest.mark.parametrize("rows", [2, 3, 15])
+def test_the_answer_is_never_worse_than_the_mean(data, rows):
+    (x,) = uniform(1, rows)
+    result = search(write_table(data, {"x": x, "y": 1.1 + noise(rows, 0.8)}))
+    assert result["best"]["train"]["r2"] > -1e-9
+
+
+def test_a_constant_inside_the_gamma_function_has_a_standard_error(data):
+    (x,) = uniform(1)
+    y = scipy.special.gamma(1.37 * x) + noise(60, 0.01)
+    write_table(data, {"x": x, "y": y})
+    fitted = json.loads(srframe("fit", data, "--formula", "gamma(k*x)", "--json").stdout)
+    _, covariance = curve_fit(lambda x, k: scipy.special.gamma(k * x), x, y, [1.37])
+    assert fitted["standard_errors"]["k"] == pytest.approx(covariance.item() ** 0.5, rel=1e-4)
 
 
 @pytest.mark.parametrize("power", [0, 1], ids=["constant noise", "relative noise"])
