@@ -48,6 +48,10 @@ class Budget:
         """Whether the search is over, and neither Ctrl-C nor an error ended it."""
         return self.stop_reason not in (None, "interrupted", "failed")
 
+    def spend_on_nothing(self) -> None:
+        """Count a try that gave no formula as a candidate."""
+        self.candidates += bool(self.candidates_left)
+
     def stop(self, reason: str) -> None:
         """End the search after this round. Safe in a signal handler; the first reason stands."""
         self.stop_reason = self.stop_reason or reason

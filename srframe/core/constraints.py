@@ -1,6 +1,8 @@
 """Holds a Proposer that knows nothing of them to the problem's template and limits."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add, mul, sub
 
 import numpy as np
 
@@ -48,26 +50,36 @@ def _depths(nodes: np.ndarray, offsets: np.ndarray, arity: np.ndarray) -> np.nda
     return stack[: len(offsets) - 1]
 
 
-def plainest_formula(problem: Problem) -> Expression:
-    """A constant, times what the units and the required variables call for."""
-    formula = constant()
-    if problem.target_dimension.any():
-        from scipy.optimize import linprog
+def plainest_formulas(problem: Problem) -> list[Expression]:
+    """A constant times what the units and the required variables call for.
 
-        # The smallest total of powers tends to use the fewest symbols.
-        units = np.array(list(problem.dimensions.values())).T
-        split = linprog(
-            np.ones(2 * units.shape[1]),
-            A_eq=np.hstack([units, -units]),
-            b_eq=problem.target_dimension,
-        ).x
-        for name, power in zip(problem.dimensions, np.subtract(*np.split(split, 2)), strict=True):
-            if abs(power) > 1e-9:
-                symbol = variable(name) if name in problem.names else constant(name)
-                formula = formula * symbol ** number(round(power * 720) / 720)
-    for name in problem.required:
-        if name not in formula.variables:
-            formula = formula * variable(name)
-    if problem.template is not None:
-        return fill(problem.template, [formula] * count_holes(problem.template))
-    return formula
+    Then the same without the constant, and as a sum, for tight limits and sets of operators.
+    """
+    factors = _factors_for_units(problem)
+    used = {name for factor in factors for name in factor.variables}
+    factors += [variable(name) for name in problem.required if name not in used]
+    formulas = [reduce(mul, factors, constant())]
+    if factors:
+        formulas += [reduce(join, factors) for join in (mul, add, sub)]
+    if problem.template is None:
+        return list(dict.fromkeys(formulas))
+    return [fill(problem.template, [each] * count_holes(problem.template)) for each in formulas]
+
+
+def _factors_for_units(problem: Problem) -> list[Expression]:
+    if not problem.target_dimension.any():
+        return []
+    from scipy.optimize import linprog
+
+    # The smallest total of powers tends to use the fewest symbols.
+    units = np.array(list(problem.dimensions.values())).T
+    split = linprog(
+        np.ones(2 * units.shape[1]), A_eq=np.hstack([units, -units]), b_eq=problem.target_dimension
+    ).x
+    powers = np.round(np.subtract(*np.split(split, 2)) * 720) / 720
+    symbols = (variable(n) if n in problem.names else constant(n) for n in problem.dimensions)
+    return [
+        symbol if power == 1 else symbol ** number(power)
+        for symbol, power in zip(symbols, powers.tolist(), strict=True)
+        if power
+    ]

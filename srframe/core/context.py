@@ -91,9 +91,13 @@ class Context:
         """Why the run may not return this formula; None if it may."""
         problem = self.problem
         searched = (problem.template and match(problem.template, expression)) or [expression]
-        if problem.operators and not all(part.operators <= self.allowed for part in searched):
-            return "operator not allowed"
-        return problem.objection(expression)
+        objection = next(filter(None, map(self.objection_to_part, searched)), None)
+        return objection or problem.objection(expression)
+
+    def objection_to_part(self, part: Expression) -> str | None:
+        """Why no formula of this run may be built from `part`; None if one may."""
+        is_allowed = not self.problem.operators or part.operators <= self.allowed
+        return None if is_allowed else "operator not allowed"
 
     def admits(self, expression: Expression) -> bool:
         return self.objection(expression) is None

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from srframe.core.compiling import compiling_announced
-from srframe.core.constraints import breaks_limits, into_template, plainest_formula
+from srframe.core.constraints import breaks_limits, into_template, plainest_formulas
 from srframe.core.context import Context
 from srframe.core.events import Progress
 from srframe.core.exactness import is_exact, stands_out
@@ -45,6 +45,7 @@ class Engine:
         """The span that the time limit covers. Parts and services are closed at its end."""
         with ExitStack() as stack:
             stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(np.errstate(all="ignore"))  # Most candidates overflow somewhere.
             stack.enter_context(compiling_announced(self.context.notify, self.budget))
             stack.callback(self._close)
             self.budget.resume()
@@ -128,10 +129,9 @@ class Engine:
     def _begin(self) -> None:
         """Put a plain formula on the front, so that there is always an answer, then the guesses."""
         if not self.is_verbatim:
-            formula = plainest_formula(self.problem)
-            plain = self.problem.batch(
-                [formula, self.context.algebra.simplify(formula)], self.context.rows
-            )
+            formulas = plainest_formulas(self.problem)
+            formulas += [self.context.algebra.simplify(formula) for formula in formulas]
+            plain = self.problem.batch(formulas, self.context.rows)
             self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
         if self._guesses:
             # A guess's constants are worth many starts, whatever the Calibrator makes of them.

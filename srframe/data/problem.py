@@ -13,12 +13,14 @@ from srframe.expr import (
     Constant,
     Expression,
     Operator,
+    canonical,
     evaluate,
     is_reserved,
     operator_names,
     parse,
     register_operator,
 )
+from srframe.expr.expression import HOLE
 from srframe.expr.template import count_holes, match
 from srframe.expr.units import dimension, dimension_of, format_dimension
 from srframe.kernels import Batch, Rows, Symbols
@@ -167,10 +169,11 @@ class Problem:
 
     def objection(self, expression: Expression) -> str | None:
         """Why the formula is not an answer to this problem, in a short phrase; None if it is."""
-        if self.required and not expression.variables >= set(self.required):
-            return "lacks a required variable"
         if expression.size > (self.max_size or MAX_NODES):
             return "too large"
+        # One that cancels, as in x + z - z, is not used.
+        if self.required and not canonical(expression).variables >= set(self.required):
+            return "lacks a required variable"
         if self.max_depth and expression.depth > self.max_depth:
             return "too deep"
         if self.template is not None and match(self.template, expression) is None:
@@ -219,6 +222,19 @@ class Problem:
                 raise InputError(f"The largest {label} must be between 1 and {MAX_NODES}.")
         if self.template is not None and not count_holes(self.template):
             raise InputError("The template has no ? to search. To fit a formula use `srframe fit`.")
+        form, needed = self.template or HOLE, set(self.required)
+        # Each required input that finds no hole of its own needs an operator too.
+        size = form.size + 2 * max(len(needed - form.variables) - count_holes(form), 0)
+        depth = max(form.depth, 1 + max(len(needed) - 1, 0).bit_length())
+        for label, least, limit in (
+            ("size", size, self.max_size),
+            ("depth", depth, self.max_depth),
+        ):
+            if limit is not None and limit < least:
+                raise InputError(
+                    f"The template and the required variables need a {label} of {least}, "
+                    f"but the limit is {limit}. Raise --max-{label}."
+                )
 
     def _check_units(self) -> None:
         available = np.array(list(self.dimensions.values())).T

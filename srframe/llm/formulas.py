@@ -62,12 +62,9 @@ class FormulaPrompter:
         formula = read_formula(reply.text, problem.names, reply.cut_off, self._declared)
         if len(formula.constants) > self.max_constants:
             raise Rejected("too many constants")
-        if problem.template is None:
-            objection = context.objection(formula)
-        else:  # The engine puts the formula into the template, and judges the whole.
-            allowed = not problem.operators or formula.operators <= context.allowed
-            objection = None if allowed else "operator not allowed"
-        if objection:
+        # Under a template, the engine puts the formula into a hole and judges the whole.
+        judge = context.objection if problem.template is None else context.objection_to_part
+        if objection := judge(formula):
             raise Rejected(objection)
         return formula
 
@@ -77,8 +74,7 @@ class FormulaPrompter:
             return self.read(reply)
         except Rejected as rejection:
             self.llm.reject(rejection.reason)
-            budget = self.context.budget
-            budget.candidates += bool(budget.candidates_left)
+            self.context.budget.spend_on_nothing()
             return None
 
     def judge(self, result: Candidate) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pint
 import pytest
+import sympy
 from commands import noise, predictions, search, srframe, uniform, value_of, write_table
 from scripted_llm import ScriptedLlm
 
@@ -59,6 +60,21 @@ def test_required_inputs_and_limits_hold_for_the_whole_front(data, pipeline):
     write_table(data, {"x": x, "z": z, "y": np.exp(np.sin(3 * x)) + noise(60, 0.1)})
     result = search(data, *pipeline, "--require", "z", "--max-size", 7, "--max-depth", 3)
     assert all("z" in e["expression"] and e["complexity"] <= 7 for e in result["front"])
+
+
+@pytest.mark.parametrize("operators", ["+,-,*,/", "+,-", "-,/"])
+def test_a_required_input_does_not_cancel(data, pipeline, operators):
+    x, z = uniform(2)
+    write_table(data, {"x": x, "z": z, "y": x + noise(60, 0.01)})
+    result = search(data, *pipeline, "--require", "z", "--operators", operators)
+    assert all(sympy.sympify(e["expression"]).has(sympy.Symbol("z")) for e in result["front"])
+
+
+def test_limits_that_leave_nothing_to_grow_still_end_the_run(data):
+    x, z = uniform(2)
+    options = ("--template", "c0*exp(?)", "--max-depth", 3, "--max-size", 4, "--require", "z")
+    result = search(write_table(data, {"x": x, "z": z, "y": x}), *options, "--max-candidates", 200)
+    assert result["best"]["expression"].endswith("*exp(z)")
 
 
 def test_measurement_errors_weight_the_fit(data, pipeline):

@@ -79,6 +79,8 @@ def test_a_run_never_overwrites_another(data):
         (["--define", "f=a*q"], "'q'"),
         (["--loss", "hinge"], "Unknown loss"),
         (["--require", "w"], "'w'"),
+        (["--require", "x,z", "--max-size", "2"], "size of 3"),
+        (["--template", "c0*exp(?)", "--max-depth", "2"], "depth of 3"),
         (["--errors", "z", "--weights", "z"], "not both"),
         (["--validation", "1.5"], "validation"),
         (["--split", "group"], "--split-by"),

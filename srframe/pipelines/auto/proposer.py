@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from srframe.core import Batch, Proposer, Scored
-from srframe.core.constraints import plainest_formula
+from srframe.core.constraints import plainest_formulas
 from srframe.expr import Expression
 from srframe.memory.archive import Archive
 from srframe.pipelines.auto.cluster import ClusterIslands
@@ -185,6 +185,8 @@ class GrowthProposer(Proposer):
         place = next(iter(self.broods))
         children, rows = self.broods.pop(place)(), self.islands[place].rows
         self.archive.elites(rows)  # Marks the island as in use.
+        if not len(children):  # Under tight limits, a budget of candidates must still run out.
+            self.context.budget.spend_on_nothing()
         work = (len(children) + _ROUND_WORK) * (len(rows) + _CANDIDATE_WORK)
         if place == KEEPER:
             self.tally.keeper_work += work
@@ -223,14 +225,11 @@ class GrowthProposer(Proposer):
         plan = explorer_plan(self.outlook, serial, count, settings.most_cost, self.by_units)
         frame = self._found(place, plan).frame
         seeds = first_forms(frame, rows)
-        if (
-            serial >= settings.explorers
-            and self.problem.template is None
-            and self.rng.random() < 0.5
-        ):
+        may_start_bare = serial >= settings.explorers and self.problem.template is None
+        if seeds and may_start_bare and self.rng.random() < 0.5:
             seeds = [seeds[self.rng.integers(len(seeds))]] if frame.by_units else seeds[:1]
-        if self.problem.required:
-            seeds += frame.writable([plainest_formula(self.problem)])
+        if self.problem.required or not seeds:
+            seeds += frame.writable(plainest_formulas(self.problem))
         if serial % 3 == 0:
             seeds += self.hints.formulas
         self.tally.restarts += 1
