@@ -11,12 +11,15 @@ from srframe.core.exactness import is_exact
 from srframe.data.problem import ABSOLUTE_LOSS, Problem
 from srframe.expr import Expression, from_data, parse, to_data
 from srframe.kernels import Effort, fit
+from srframe.search.fragility import Fragility
 from srframe.search.gauge import Gauge, Measured
 from srframe.search.noise import is_white, outlier_bar, outlier_errors, relative_weights, reweighted
+from srframe.search.pruning import cuts_of
 
 _OUTLIER_SIGMAS = 7.0
 _SOFTNESSES = (1.0, 1e-3)
 _ROBUST_ROWS = 256
+_ROBUST_EFFORT = Effort(iterations=20, tolerance=1e-5)
 _LEAST_ROWS = 20  # Fewer say nothing about the noise.
 
 
@@ -31,6 +34,10 @@ class NoiseModel:
     @property
     def kind(self) -> tuple[float, bool]:
         return self.softness, self.outlier_bar < np.inf
+
+    def references(self, context: Context) -> list[Expression]:
+        """The formula that the weights came from, if the run may return it."""
+        return [self.reference] if self.reference and context.admits(self.reference) else []
 
     def state(self) -> dict[str, Any]:
         reference = self.reference and to_data(self.reference)
@@ -58,7 +65,7 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
         model = NoiseModel()
     else:
         model = _without_outliers(gauge, formulas)
-    bar = model.outlier_bar
+    bar, formulas = model.outlier_bar, [*formulas, *model.references(context)]
     inliers = without_idle_rows(model.apply(context, rows))
     plain = Gauge(context, inliers).ranked(formulas)
     if not plain or context.problem.weights is not None or context.problem.loss:
@@ -81,23 +88,32 @@ def noise_model(context: Context, rows: Rows, formulas: Sequence[Expression]) ->
 
 def _without_outliers(gauge: Gauge, formulas: Sequence[Expression]) -> NoiseModel:
     """Outliers pull a squared fit towards them, so they are looked for after an absolute one."""
-    problem, rows = gauge.problem, gauge.rows
+    rows = gauge.rows
     few = rows.take(np.arange(0, len(rows), len(rows) // _ROBUST_ROWS + 1))
     absolute = Rows(few.X, few.y, few.weights, few.groups, parse(ABSOLUTE_LOSS))
     absolute.group_count = rows.group_count
-    effort, jobs = Effort(iterations=20, tolerance=1e-5), gauge.context.jobs
-    fitted, losses = fit(problem.batch(formulas, absolute), effort, jobs=jobs)
-    robust = list(fitted.take(losses < np.inf))
-    if not robust:
-        return NoiseModel()
-    predictions = [gauge.predict(formula) for formula in robust]
-    typical = np.array(
-        [np.median(np.nan_to_num(outlier_errors(rows, p), nan=np.inf)) for p in predictions]
-    )
-    sizes = np.array([formula.size for formula in robust])
-    closest = int(np.argmin(np.log(typical + 1e-300) + 4 * sizes / len(few)))
-    bar = outlier_bar(rows, predictions[closest], _OUTLIER_SIGMAS)
-    return NoiseModel(robust[closest], 0.0, bar) if bar < np.inf else NoiseModel()
+    fragility = Fragility(few, probes_per_row=1)
+
+    def closest_of(forms: Sequence[Expression]) -> tuple[float, Expression]:
+        batch = gauge.problem.batch(forms, absolute)
+        fitted, losses = fit(batch, _ROBUST_EFFORT, jobs=gauge.context.jobs)
+        errors = np.sort([outlier_errors(few, gauge.problem.predict(f, few)) for f in fitted])
+        # Such a fit meets one row for each constant, so the median is that of the other rows.
+        middles = np.minimum((len(few) + fitted.constant_counts) // 2, len(few) - 1)
+        typical = np.log(errors[np.arange(len(forms)), middles] + 1e-300)
+        merits = typical + 4 * fitted.sizes / len(few) + fragility.counts(fitted)[0]
+        merits = np.where(losses < np.inf, merits, np.inf)
+        return float(merits.min()), fitted[int(merits.argmin())]
+
+    merit, closest = closest_of(formulas)
+    # The search may have covered each outlier with a pole or a spike, which would hide it.
+    while merit < np.inf and closest.args and not gauge.context.budget.is_overdrawn:
+        cut_merit, cut = closest_of([f for f in cuts_of(gauge, closest) if f.size < closest.size])
+        if not cut_merit < merit:
+            break
+        merit, closest = cut_merit, cut
+    bar = outlier_bar(rows, gauge.predict(closest), _OUTLIER_SIGMAS)
+    return NoiseModel(closest, 0.0, bar) if bar < np.inf else NoiseModel()
 
 
 def leaves_only_noise(problem: Problem, rows: Rows, formula: Expression) -> bool:

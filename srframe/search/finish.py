@@ -11,6 +11,7 @@ from pydantic import Field
 from srframe.core import Batch, Engine, Fits, Rows, Settings
 from srframe.core.exactness import is_exact, is_overdetermined
 from srframe.core.front import Entry, Front
+from srframe.data.table import list_some
 from srframe.errors import SrframeError
 from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Effort, fit
@@ -95,6 +96,7 @@ def _refined(engine: Engine, settings: FinishSettings) -> Outcome:
     if settings.steps == "tidy":
         formulas = _contenders(Gauge(context, sample), fragility, formulas)
         model = noise_model(context, sample, formulas)
+        formulas += model.references(context)
     gauge = Gauge(context, without_idle_rows(model.apply(context, sample)), fragility)
     if settings.choose == "description-length" and _is_only_approximated(gauge, formulas):
         gauge.nats_per_node = NATS_PER_USEFUL_NODE
@@ -279,8 +281,10 @@ def _reason(
         reason = "It is the shortest formula found that fits to within rounding."
     elif model.softness:
         reason += " The noise grows with the target, so errors were taken as relative."
-    if model.outlier_bar < np.inf:
+    if len(ignored := rows.y[(rows.weights == 0) & (gauge.problem.rows.weights > 0)]):
+        values = list_some([f"{value:.6g}" for value in ignored])
         reason += (
-            f" The fit ignores {np.sum(rows.weights == 0)} outlying row(s); the errors count them."
+            f" The fit ignores {len(ignored):,} outlying row(s), where the target is {values}. "
+            "The errors count them."
         )
     return reason

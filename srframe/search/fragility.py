@@ -41,13 +41,18 @@ class Fragility:
 
     def nats(self, batch: Batch, rows: int) -> np.ndarray:
         """For each formula, as fitted on that many rows."""
+        faults, waves = self.counts(batch)
+        return _NATS_PER_ROW * rows * faults + _NATS_PER_WAVE * waves
+
+    def counts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Each formula's faults (a pole, wild values) and waves."""
         faults, waves = np.zeros((2, len(batch)))
         machine = machine_for(operator_table(), size=int(batch.sizes.max(initial=MAX_NODES)))
         _inspect(
             machine, batch.nodes, batch.offsets, self._points, self._seen_blocks, self._tame,
             faults, waves,
         )  # fmt: skip
-        return _NATS_PER_ROW * rows * faults + _NATS_PER_WAVE * waves
+        return faults, waves
 
 
 def _probes(X: np.ndarray, per_row: int) -> np.ndarray:

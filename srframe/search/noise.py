@@ -51,7 +51,9 @@ def outlier_bar(rows: Rows, predictions: np.ndarray, sigmas: float) -> float:
     if np.sum((errors[suspects] / errors.max()) ** 2) < 0.5 * np.sum((errors / errors.max()) ** 2):
         return np.inf
     around = errors[neighbours(rows.X, suspects)]
-    return bar if np.median(around) < 3 * max(np.median(errors), bar / 20) else np.inf
+    # The median of several neighbours varies less than a single one's error does.
+    ordinary = bar * (0.3 + 0.3 / len(suspects))
+    return bar if np.median(around) < ordinary else np.inf
 
 
 def outlier_errors(rows: Rows, predictions: np.ndarray) -> np.ndarray:

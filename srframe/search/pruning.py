@@ -21,7 +21,7 @@ def prune(context: Context, expression: Expression) -> Expression:
 
 def pruned(gauge: Gauge, current: Measured) -> Measured:
     while True:
-        cut = gauge.better(current, list(_cuts(gauge, current.expression)))
+        cut = gauge.better(current, list(cuts_of(gauge, current.expression)))
         if cut is current:
             return current
         # The canonical form may use up a part of the gain, but not all, or this would never end.
@@ -31,7 +31,7 @@ def pruned(gauge: Gauge, current: Measured) -> Measured:
             return current
 
 
-def _cuts(gauge: Gauge, formula: Expression) -> Iterator[Expression]:
+def cuts_of(gauge: Gauge, formula: Expression) -> Iterator[Expression]:
     """The formula with one subtree replaced by one of its arguments, or by its typical value."""
     values, _ = node_adjoints(formula, gauge.problem.symbols, gauge.rows.X[:_TYPICAL_ROWS])
     typical = iter(np.median(values, axis=1).tolist())

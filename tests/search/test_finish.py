@@ -57,6 +57,14 @@ def test_a_large_table_overrules_what_a_sample_would_snap():
     assert best.expression.constants[-1].value == pytest.approx(1.501, abs=4e-4)
 
 
+def test_a_pole_beside_a_typing_error_does_not_hide_it():
+    problem = table_of("2.37*x*y", rows=40, noise=0.01)
+    problem = replace(problem, y=problem.y + 25 * (np.arange(40) == 7))
+    pole = problem.columns["z"][7] - 1e-5
+    outcome = finished(problem, f"c0*x*y + c1/(z - {float(pole)!r})")
+    assert outcome.best.size == 5 and f"the target is {problem.y[7]:.6g}." in outcome.reason
+
+
 def test_relative_noise_is_recognised():
     clean = table_of("0.7*exp(4*x)")
     noisy = replace(clean, y=clean.y * np.random.default_rng(0).normal(1, 0.05, len(clean)))
