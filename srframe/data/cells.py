@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,6 +21,8 @@ def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
+# Dates, times and most words are told at a glance. Normalising would turn 10³ into 103.
+_NO_NUMBER = re.compile(r"\d-|[:/a-cghj-mo-su-xzA-CGHJ-MO-SU-XZ⁰¹²³⁴-⁹]")
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -30,7 +33,7 @@ def readings(cell: str) -> dict[str, float]:
     >>> readings("1,5"), readings("1,500"), readings("n/a")
     ({',': 1.5}, {'.': 1500.0, ',': 1.5}, {})
     """
-    if re.search("[⁰¹²³⁴-⁹]", cell):  # Normalising would turn 10³ into 103.
+    if _NO_NUMBER.search(cell):
         return {}
     text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace(" %", "%")
     if _INFINITY.fullmatch(text):
@@ -74,11 +77,12 @@ class Cells:
 
 def parse_cells(cells: Sequence[str], marks: set[str], column: str) -> Cells:
     """Read a column whose known decimal marks are `marks`."""
-    if "," not in marks and "_" not in "".join(cells):  # Python reads 1_2 as 12.
-        try:
-            return Cells(np.array(cells, dtype=np.float64))
-        except ValueError:
-            pass
+    joined = "".join(cells)
+    has_commas = marks == {","} and "." not in joined
+    if (has_commas or "," not in marks) and "_" not in joined:  # Python reads 1_2 as 12.
+        with suppress(ValueError):
+            plain = [cell.replace(",", ".") for cell in cells] if has_commas else cells
+            return Cells(np.array(plain, dtype=np.float64))
     marks = marks or decimal_marks(cells)
     values = np.array([_value(cell, marks, column) for cell in cells], dtype=np.float64)
     text = np.full(len(cells), None)
@@ -89,9 +93,10 @@ def parse_cells(cells: Sequence[str], marks: set[str], column: str) -> Cells:
 
 
 def _value(cell: str, marks: set[str], column: str) -> float:
-    values = readings(cell)
+    if not (values := readings(cell)):
+        return math.nan
     if len(set(values.values())) < 2:
-        return next(iter(values.values()), math.nan)
+        return next(iter(values.values()))
     if len(marks) == 1:
         return values[next(iter(marks))]
     if not marks and "," not in cell:
