@@ -1,6 +1,7 @@
 """What growth may change: the whole formula, a template's holes, or a dimensionless factor."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from srframe.expr.units import dimension_of
 from srframe.kernels.nodes import VARIABLE
 from srframe.search import monomials
 from srframe.search.growth.normalise import FIXED, WHOLE
+from srframe.search.screening import Screen
 
 _MOST_GROUPS, _MOST_SCALES = 24, 12
 
@@ -58,6 +60,15 @@ class Frame:
             self.problem.names[k] for k in batch.nodes["index"][batch.nodes["code"] == VARIABLE]
         }
         return [place for place, atom in enumerate(self.atoms) if atom.variables <= used]
+
+    def suspects(self, formula: Expression) -> np.ndarray:
+        """The atoms that may explain some of the formula's errors, the likeliest first."""
+        rows = self.context.rows
+        return self._screen.suspects(self.problem.predict(formula, rows), rows.y)
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self.values(self.atoms, self.context.rows))
 
     def scale(self, template: Expression, rows: Rows) -> np.ndarray:
         return self.values([self.filled(template, number(1))], rows)[:, 0]

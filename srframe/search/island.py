@@ -19,7 +19,7 @@ from srframe.search.growth import Mix, grow
 
 _ROUNDS_PER_DRAW = 4  # Rounds that share one draw of the dictionary and of the rows to rank on.
 _RANKING_ROWS = SLOTS * BLOCK
-_MOST_ATOMS = 10
+_MOST_ATOMS, _SUSPECTS = 10, 3
 # Parents are picked by score less a price on cost and on visits. Scores are in log error.
 _PRICES, _VISIT_PRICE, _PROGRESS_PRICE, _LEAST_PROGRESS = (0.1, 0.6), 1.2, 0.2, 0.3
 _BLIND_EDITS = 12
@@ -64,7 +64,7 @@ class Island:
         self._note_progress(cells)
         if self.rounds % _ROUNDS_PER_DRAW == 0:
             self._draw_seed, self._draw = int(rng.integers(2**62)), None
-            self._used = self.frame.atoms_in(elites.take(elites.front()[-3:]))
+            self._used = self._favoured_atoms()
         self.rounds += 1
         rows, group, atoms = self._draw = self._draw or self._new_draw()
         strictness = _log_uniform(habits.strictness, rng.random())
@@ -152,6 +152,15 @@ class Island:
             chosen.append(best)
         elites.visits[cells] = visits
         return cells[chosen], kicks
+
+    def _favoured_atoms(self) -> list[int]:
+        """Those in the best trees and, where there are too many to try, the likeliest others."""
+        best = self.elites.take(self.elites.front()[-3:])
+        used = self.frame.atoms_in(best)
+        if len(self.frame.atoms) <= _MOST_ATOMS or not len(best):
+            return used
+        suspects = self.frame.suspects(best[int(self.context.rng.integers(len(best)))]).tolist()
+        return used + [atom for atom in suspects if atom not in used][:_SUSPECTS]
 
     def _new_draw(self) -> tuple[Rows, int, Batch]:
         """The rows to rank on, their group, and the atoms to draw terms from."""

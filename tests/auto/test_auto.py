@@ -37,6 +37,15 @@ def test_laws_are_recovered_exactly(truth, candidates):
     assert result.best.size <= parse(truth).size + 3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_three_inputs_are_found_among_five_hundred(seed):
+    X = np.random.default_rng(seed).uniform(-2, 2, (300, 500))
+    y = X[:, 470] ** 2 + 1.3 * X[:, 203] * np.exp(0.5 * X[:, 88])
+    result = found(Problem.from_arrays(X, y))
+    assert result.stop_reason == "exact"
+    assert result.best.expression.variables == {"x471", "x204", "x89"}
+
+
 def test_ranking_edits_beats_blind_edits():
     problem = table_of("x*y/(1 + 0.3*z**2) + 0.5*sin(3*x)")
     blind = {"proposer.mix": {"insertions": 0, "regrowths": 0, "wraps": 0, "crossings": 12}}
