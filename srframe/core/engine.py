@@ -21,6 +21,7 @@ from srframe.kernels import EVALUATE_ONLY, Batch, Effort, fit
 
 _NEARLY_EXACT_LOSS = 1e-14
 _SIDE_FRONTS = 8
+_SLICE_WORK, _LEAST_SLICE = 2_000_000, 16  # Candidates times rows, and candidates.
 
 
 class Engine:
@@ -64,9 +65,9 @@ class Engine:
                 break
             batch = self._as_batch(proposed)
             if len(batch) > budget.candidates_left:
-                self._evaluate(batch.take(np.arange(int(budget.candidates_left))))
-            elif len(batch):
-                self.proposer.observe(self._evaluate(batch))
+                self._evaluate_in_slices(batch.take(np.arange(int(budget.candidates_left))))
+            elif len(batch) and (results := self._evaluate_in_slices(batch)):
+                self.proposer.observe(results)
             self.context.emit(
                 Progress(budget.candidates, budget.unique, budget.seconds, self.front.entries)
             )
@@ -111,6 +112,18 @@ class Engine:
             part.restore(state["parts"][role])
         context.rng.bit_generator.state = state["rng"]
         self._has_begun = bool(self.front.entries)
+
+    def _evaluate_in_slices(self, batch: Batch) -> Scored | None:
+        """On many rows a batch can take long, so the run may end between slices, giving None."""
+        step = max(_SLICE_WORK // len(batch.rows), _LEAST_SLICE)
+        if len(batch) <= step:
+            return self._evaluate(batch)
+        results: list[Scored] = []
+        for start in range(0, len(batch), step):
+            if results and not self.budget.lasts():
+                return None
+            results.append(self._evaluate(batch.take(slice(start, start + step))))
+        return Scored.join(results)
 
     def _evaluate(self, batch: Batch) -> Scored:
         fresh = self.memory.unseen(batch)

@@ -1,6 +1,6 @@
 """What passes between the parts: fitted batches, with and without scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -54,6 +54,14 @@ class Scored:
     batch: Batch
     losses: np.ndarray
     scores: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence["Scored"]) -> "Scored":
+        return cls(
+            Batch.join([part.batch for part in parts]),
+            np.concatenate([part.losses for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.losses)

@@ -67,6 +67,25 @@ def test_a_full_cache_forgets_but_still_answers():
     assert list(engine.proposer.heard[0]) == list(engine.proposer.heard[-1])
 
 
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_batch_on_many_rows_can_end_early_and_is_otherwise_heard_whole(is_stopped):
+    class Stopping(LeastSquares):
+        def calibrate(self, batch):
+            if is_stopped:
+                self.context.budget.stop("interrupted")
+            return super().calibrate(batch)
+
+    formulas = [f"c0*x + {k}" for k in range(1, 41)]
+    settings = {"engine.search_rows": 100_000, "proposer.formulas": formulas, "proposer.rounds": 1}
+    problem, pipeline = table_of("x*y", rows=100_000), Pipeline(Recital, calibrator=Stopping)
+    engine = Engine(assemble(problem, RunOptions(settings=settings), pipeline=pipeline))
+    with engine.running():
+        engine.search()
+    assert engine.budget.candidates == (20 if is_stopped else 40)
+    offsets = [c.expression.args[1].value for heard in engine.proposer.heard for c in heard]
+    assert offsets == ([] if is_stopped else list(range(1, 41)))
+
+
 def test_the_candidate_budget_is_kept_to_the_letter():
     events = []
     engine, _ = search(table_of("exp(x*z)"), [events.append], max_candidates=10)
