@@ -431,7 +431,12 @@ def _per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
 
 
 def _as_labels(groups: Any) -> Any:
-    return None if groups is None else table_of({"groups": groups}).columns[0].labels()
+    if groups is None:
+        return None
+    array = np.ravel(groups)
+    if array.dtype.kind == "f":
+        return table_of({"groups": array}).columns[0].labels()  # 7.0 is "7".
+    return array.astype(str).astype(object)
 
 
 def _as_floats(column: Any) -> np.ndarray:

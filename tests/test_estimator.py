@@ -61,6 +61,12 @@ def test_a_saved_fit_serves_the_command_line_and_resumes(tmp_path):
     assert (interval.outside == (V.max() < 2 * V)).all() and (interval.lower < interval.upper).all()
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_target_whose_square_is_no_float_is_refused(scale):
+    with pytest.raises(ValueError, match="another unit"):
+        regressor().fit(X, scale * M)
+
+
 def test_a_notebook_shows_the_front():
     model = regressor().fit(X.rename(columns={"m": "<m>"}), M / V)
     html = model._repr_mimebundle_()["text/html"]

@@ -40,7 +40,8 @@ def predict(
     from srframe.report.predictions import predict_table, write_csv
     from srframe.runs.api import load_runs
 
-    runs, table = load_runs(folder), read_table(data, sheet=sheet, decimal=decimal)
+    runs = load_runs(folder)
+    table = read_table(data, sheet=sheet, decimal=decimal, labels=[runs[0].best.formula.group])
     columns, notes = predict_table(runs, table, index, interval)
     for note in notes:
         typer.echo(note, err=True)

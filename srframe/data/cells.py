@@ -5,8 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
 _NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
 # Dates, times and most words are told at a glance. Normalising would turn 10³ into 103.
 _NO_NUMBER = re.compile(r"\d-|[:/a-cghj-mo-su-xzA-CGHJ-MO-SU-XZ⁰¹²³⁴-⁹]")
+_PLAIN_DECIMAL = re.compile(r"([-+]?\d+)[.,](\d+)")
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -56,27 +58,54 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return {next(iter(values)) for values in map(readings, cells) if len(values) == 1}
 
 
+class Style(NamedTuple):
+    """How to read the cells of one column."""
+
+    header: str
+    marks: set[str]
+    """The decimal marks that it is known to use."""
+    has_labels: bool = False
+
+
 @dataclass(frozen=True)
 class Cells:
     """A column's numbers, NaN where there is none, and its text by row where there is text."""
 
     values: np.ndarray
     text: np.ndarray | None = None
+    spellings: np.ndarray | None = None
+    """Labels as they were written: 1.1 and 1.10 are one number, but two samples."""
 
     def take(self, rows: np.ndarray) -> "Cells":
-        return Cells(self.values[rows], None if self.text is None else self.text[rows])
+        words = (None if part is None else part[rows] for part in (self.text, self.spellings))
+        return Cells(self.values[rows], *words)
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":
-        values = np.concatenate([part.values for part in parts])
-        if all(part.text is None for part in parts):
-            return Cells(values)
-        texts = [np.full(len(p.values), None) if p.text is None else p.text for p in parts]
-        return Cells(values, np.concatenate(texts))
+        values, text = np.concatenate([part.values for part in parts]), None
+        if any(part.text is not None for part in parts):
+            texts = [np.full(len(p.values), None) if p.text is None else p.text for p in parts]
+            text = np.concatenate(texts)
+        spellings = [part.spellings for part in parts if part.spellings is not None]
+        return Cells(values, text, np.concatenate(spellings) if spellings else None)
 
 
-def parse_cells(cells: Sequence[str], marks: set[str], column: str) -> Cells:
-    """Read a column whose known decimal marks are `marks`."""
+def parse_cells(cells: Sequence[str], style: Style) -> Cells:
+    if not style.has_labels:
+        return _parse_numbers(cells, style.marks, style.header)
+    numbers = _parse_numbers(cells, style.marks if len(style.marks) == 1 else {"."}, style.header)
+    return replace(numbers, spellings=np.array(list(map(_label, cells)), dtype=object))
+
+
+@lru_cache(maxsize=4096)
+def _label(cell: str) -> str:
+    """The cell as written, but 7.0 is 7 and 0,5 is 0.5: programs differ in those."""
+    if match := _PLAIN_DECIMAL.fullmatch(label := cell.strip()):
+        return match[1] if match[2] in ("0", "00") else f"{match[1]}.{match[2]}"
+    return "" if label.lower() in MISSING else label
+
+
+def _parse_numbers(cells: Sequence[str], marks: set[str], column: str) -> Cells:
     joined = "".join(cells)
     has_commas = marks == {","} and "." not in joined
     if (has_commas or "," not in marks) and "_" not in joined:  # Python reads 1_2 as 12.

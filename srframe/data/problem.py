@@ -28,6 +28,7 @@ from srframe.kernels.rows import LOSS_SYMBOLS, typical_size
 
 LOSSES = ("squared", "absolute", "relative", "robust")
 ABSOLUTE_LOSS = "abs(prediction - target)"
+_LARGEST_TARGET = 1e130  # Squared errors, down to rounding, must be floating-point numbers.
 _ROBUST_SCALE = 0.02  # Errors beyond this share of the target's spread count as outliers.
 
 
@@ -194,6 +195,12 @@ class Problem:
             raise InputError("The data needs at least one row and one input.")
         if not (np.isfinite(self.X).all() and np.isfinite(self.y).all()):
             raise InputError("The data holds NaN or infinity. Remove those rows.")
+        size = np.abs(self.y).max()
+        if size and not 1 / _LARGEST_TARGET < size < _LARGEST_TARGET:
+            raise InputError(
+                f"The target's size is {size:.0e}, but must lie between {1 / _LARGEST_TARGET:.0e} "
+                f"and {_LARGEST_TARGET:.0e}. Give it in another unit."
+            )
         weights = self.weights
         if weights is not None and not (
             weights.shape == self.y.shape

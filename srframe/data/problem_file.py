@@ -21,19 +21,14 @@ from srframe.expr import parse
 def load_problems(path: str | Path, *, seed: int = 0, **given: Any) -> list[Study]:
     """Read a problem file or a table. `given` overrides fields of `ProblemSpec`."""
     spec = ProblemSpec.read(path, **given)
-    assert spec.data is not None
-    table = read_table(spec.data, sheet=spec.sheet, decimal=spec.decimal)
-    return studies_of(table, spec, seed)
+    return studies_of(_read(spec), spec, seed)
 
 
 def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str]:
     """The study whose inputs are the columns that a formula names, and the formula in symbols."""
     is_path = isinstance(data, str | Path)
     spec = ProblemSpec.read(data if is_path else None, **given)
-    if spec.data is None:
-        table = table_of(data)
-    else:
-        table = read_table(spec.data, sheet=spec.sheet, decimal=spec.decimal)
+    table = table_of(data, [spec.group]) if spec.data is None else _read(spec)
     register_operators(spec)
     if len(_columns(table, spec.target)) > 1:
         raise InputError("A formula is fitted to one target. Name it with --target.")
@@ -85,8 +80,14 @@ def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
     studies = studies or [_study(table, spec, None, [], seed)]
     if spec.test is None:
         return studies
-    test = read_table(spec.test, decimal=spec.decimal)
+    test = read_table(spec.test, decimal=spec.decimal, labels=[spec.group])
     return [_with_test(study, test) for study in studies]
+
+
+def _read(spec: ProblemSpec) -> Table:
+    assert spec.data is not None
+    labels = [spec.group, spec.split_by if spec.split == "group" else None]
+    return read_table(spec.data, sheet=spec.sheet, decimal=spec.decimal, labels=labels)
 
 
 def _columns(table: Table, names: Sequence[str]) -> list[Column]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from srframe.errors import InputError
 _UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
 _COUNTER = re.compile(r"#|index|idx|level_0|(?:\w+[ _])?id|row|(?:(?:s|sl|sr|row)\W*)?n[or]\.?")
 _SUMMARY = re.compile(r"(?:grand )?totals?|sum|mean|average|avg|median|std|stdev|min|max")
+_DECIMAL = re.compile(r"[-+]?\d+(?:\.\d*)?")
 _SUMMARY_ROWS = 6
 
 
@@ -116,15 +118,24 @@ def stack(columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:
 
 
 def number_groups(labels: Iterable[str], known: Sequence[str]) -> np.ndarray:
-    """Each label's position in `known`."""
+    """Each label's position in `known`. "1.50" is "1.5" too, unless that leaves a choice."""
     positions = {label: place for place, label in enumerate(known)}
-    try:
-        return np.array([positions[label] for label in labels], dtype=np.int64)
-    except KeyError as error:
-        raise InputError(
-            f"No constants are fitted for the group {error.args[0]!r}. The groups are "
-            f"{list_some(known)}. Use `srframe fit` to fit a formula to a new group."
-        ) from None
+
+    def position(label: str) -> int:
+        equal = [place for other, place in positions.items() if _plain(other) == _plain(label)]
+        if len(set(equal)) != 1:
+            raise InputError(
+                f"No constants are fitted for the group {label!r}. The groups are "
+                f"{list_some(known)}. Use `srframe fit` to fit a formula to a new group."
+            )
+        return positions.setdefault(label, equal[0])
+
+    return np.array([positions[x] if x in positions else position(x) for x in labels], np.int64)
+
+
+def _plain(label: str) -> Decimal | str:
+    """Without what may change in a spreadsheet: zeros before and after a number, letter case."""
+    return Decimal(label) if _DECIMAL.fullmatch(label) else label.casefold()
 
 
 def _fault(column: Column) -> str | None:

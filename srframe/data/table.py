@@ -32,7 +32,9 @@ class Column:
         return split_header(self.header)[1]
 
     def labels(self) -> np.ndarray:
-        """Each cell as text, "" for an empty one. Equal numbers get equal text."""
+        """Each cell as text, "" for an empty one."""
+        if self.cells.spellings is not None:
+            return self.cells.spellings
         distinct, inverse = np.unique(self.values, return_inverse=True)
         spelled = ["" if np.isnan(v) else repr(float(v)).removesuffix(".0") for v in distinct]
         labels = np.array(spelled, dtype=object)[inverse]

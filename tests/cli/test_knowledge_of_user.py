@@ -1,11 +1,15 @@
 """Guesses, templates, groups, weights, losses, operators, limits and units."""
 
 import numpy as np
+import pandas as pd
 import pint
 import pytest
 import sympy
 from commands import noise, predictions, search, srframe, uniform, value_of, write_table
 from scripted_llm import ScriptedLlm
+
+from srframe import SymbolicRegressor
+from srframe.data import readers
 
 
 @pytest.fixture
@@ -53,6 +57,22 @@ def test_groups_share_a_form_and_have_their_own_constants(data, pipeline):
     np.testing.assert_allclose(predictions(result["run"], new)["prediction"], [40, 5])
     write_table(new, {"sample": ["iron"], "x": [1]})
     assert "'iron'" in srframe("predict", result["run"], new, status=2).stderr
+
+
+@pytest.mark.parametrize("kind", ["csv", "large csv", "xlsx", "parquet"])
+def test_labels_that_are_one_number_are_still_different_groups(data, kind, monkeypatch):
+    monkeypatch.setattr(readers.text, "_ARROW_BYTES", 0 if kind == "large csv" else 10**9)
+    slopes = {"1.1": 2, "1.10": 3, "1E1": 4, "10": 5, f"{10**17 + 1}": 6, f"{10**17 + 2}": 7}
+    frame = pd.DataFrame({"well": list(slopes) * 10, "x": uniform(1)[0]})
+    frame["y"] = frame.well.map(slopes) * frame.x
+    path = data.with_suffix(f".{kind.split()[-1]}")
+    {".csv": frame.to_csv, ".xlsx": frame.to_excel, ".parquet": frame.to_parquet}[path.suffix](path)
+    result = search(path, "--group", "well")
+    assert list(result["best"]["group_constants"].values()) == [pytest.approx(slopes)]
+    new = write_table(data.with_name("new.csv"), {"well": ["1.10"], "x": [1]})
+    np.testing.assert_allclose(predictions(result["run"], new)["prediction"], [3])
+    model = SymbolicRegressor(max_candidates=500).fit(frame[["x"]], frame.y, groups=frame.well)
+    np.testing.assert_allclose(model.predict(frame[["x"]], groups=frame.well), frame.y)
 
 
 def test_required_inputs_and_limits_hold_for_the_whole_front(data, pipeline):

@@ -67,7 +67,7 @@ def used(table):
 @pytest.mark.parametrize("arrow_bytes", [0, 10**9], ids=["as large", "as small"])
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, form, arrow_bytes):
-    monkeypatch.setattr(readers, "_ARROW_BYTES", arrow_bytes)
+    monkeypatch.setattr(readers.text, "_ARROW_BYTES", arrow_bytes)
     assert used(read(tmp_path, AS_SAVED[form])) == EXPECTED
 
 
@@ -114,7 +114,7 @@ def test_parquet_with_an_index_and_other_types(tmp_path):
 
 @pytest.mark.parametrize("arrow_bytes", [0, 10**9], ids=["as large", "as small"])
 def test_rows_and_columns_left_out_are_counted_and_named(tmp_path, monkeypatch, arrow_bytes):
-    monkeypatch.setattr(readers, "_ARROW_BYTES", arrow_bytes)
+    monkeypatch.setattr(readers.text, "_ARROW_BYTES", arrow_bytes)
     text = ",ID,day,x,y,remark\n0,11,2024-03-01,,1,ok\n\n1,12,2024-03-02,NA,2,\n"
     text += "2,13,2024-03-03,3,inf,\n3,14,2024-03-04,about 4,4,\n"
     text += "".join(f"{i},{20 + i},2024-04-01,{i},{2 * i},\n" for i in range(4, 9))
