@@ -117,6 +117,10 @@ def _without_names(rows: Sequence[Row], numeric: tuple[int, ...], width: int) ->
         following = _pick(rows[1][1], numeric)[-len(counted) :]
         if len(counted) > 2 or not any(cell.strip().isdigit() for cell in following):
             return Layout(labels, rows[1][0], [f"Line {line} is taken as the columns' names."])
+    if width > 2 * len(rows) + 1 and all(is_text(row[0]) for _, row in rows):
+        raise InputError(
+            "Its quantities seem to run along the rows. Transpose it, so that each is a column."
+        )
     headers = [f"x{i + 1}" for i in range(width)]
     return Layout(headers, line, [f"There is no header, so the columns are x1 to x{width}."])
 

@@ -7,14 +7,13 @@ from decimal import Decimal
 
 import numpy as np
 
+from srframe.data.stray_rows import refuse_second_table, stray_rows
 from srframe.data.table import Column, Table, list_some
 from srframe.errors import InputError
 
 _UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
 _COUNTER = re.compile(r"#|index|idx|level_0|(?:\w+[ _])?id|row|(?:(?:s|sl|sr|row)\W*)?n[or]\.?")
-_SUMMARY = re.compile(r"(?:grand )?totals?|sum|mean|average|avg|median|std|stdev|min|max")
 _DECIMAL = re.compile(r"[-+]?\d+(?:\.\d*)?")
-_SUMMARY_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -84,18 +83,19 @@ def complete_rows(
                 f"Column {column.header!r} of {table.source} is {_fault(column)}, not numbers."
             )
     present |= {column: _is_filled(column) for column in labels if column not in present}
-    summaries = _summary_rows(table)
+    strays = stray_rows(table)
     kept = np.ones(len(table), dtype=bool)
     for found in present.values():
         kept &= found
-    kept[list(summaries)] = False
+    kept[list(strays)] = False
     dropped = np.flatnonzero(~kept)
     if not len(dropped):
         return kept, []
+    refuse_second_table(table, numbers, kept)
 
     def explain(row: int) -> str:
-        if row in summaries:
-            return f"line {table.lines[row]} (a summary, {summaries[row]!r})"
+        if row in strays:
+            return f"line {table.lines[row]} ({strays[row]})"
         column = next(column for column, found in present.items() if not found[row])
         return f"line {table.lines[row]} ({column.header}: {_describe(column, row)})"
 
@@ -158,18 +158,6 @@ def _fault(column: Column) -> str | None:
 def _is_filled(column: Column) -> np.ndarray:
     filled, text = np.isfinite(column.values), column.cells.text
     return filled if text is None else filled | text.astype(bool)
-
-
-def _summary_rows(table: Table) -> dict[int, str]:
-    """The closing rows that are labelled "Total", "Mean" or the like, unlike those above."""
-    found: dict[int, str] = {}
-    last = range(max(len(table) - _SUMMARY_ROWS, 1), len(table))
-    for text in (column.cells.text for column in table.columns if column.cells.text is not None):
-        for row in last:
-            label = text[row]
-            if label and _SUMMARY.fullmatch(label.lower().rstrip(":")) and label not in text[:row]:
-                found[row] = label
-    return found
 
 
 def _describe(column: Column, row: int) -> str:

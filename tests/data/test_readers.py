@@ -135,6 +135,53 @@ def test_a_row_with_too_many_values_is_not_shifted(tmp_path):
     assert "4 values for 3 columns" in chosen.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("\nt,v", "'t', 'v'"),
+        ("x [cm],y", "x [cm]"),
+        ("y,x", "line 5"),
+        ("\nx [m],y", ""),
+        ("no,signal", ""),
+    ],
+)
+def test_a_second_table_is_not_taken_for_more_rows(tmp_path, names, cause):
+    rows = "1,2\n2,4\n3,6\n"
+    table = read(tmp_path, f"x [m],y\n{rows}{names}\n{rows}")
+    if not cause:
+        assert select(table).rows.sum() == 6
+        return
+    with pytest.raises(InputError, match="another table") as refusal:
+        select(table)
+    assert cause in str(refusal.value).lower()
+
+
+def test_summaries_and_comments_are_no_measurements(tmp_path):
+    text = "name,x,y\nC,1,2\n#B,9,9\nN,2,4\nSD,3,6\nMean,2,4\nStd. Dev.,1,2\nSEM,1,1\nn,3,3\n"
+    assert used(read(tmp_path, text)) == {"x": [1, 2, 3], "y": [2, 4, 6]}
+    assert used(read(tmp_path, "name,x,y\n#1,1,2\n#2,2,4\n")) == {"x": [1, 2], "y": [2, 4]}
+
+
+def test_tabs_that_align_and_tabs_around_an_empty_cell(tmp_path):
+    expected = {"x": [1, 1234.56789], "y": [2, 4]}
+    assert used(read(tmp_path, "x\t\ty\n1\t\t2\n1234.56789\t4\n")) == expected
+    text = "x\tremark\ty\n1\tall well\t2\n\tno x\t3\n1234.56789\t\t4\n"
+    assert used(read(tmp_path, text)) == expected
+
+
+def test_a_table_on_its_side_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Transpose"):
+        read(tmp_path, "x,1,2,3,4,5,6\ny,2,4,6,8,10,12\n")
+
+
+@pytest.mark.parametrize(("cells", "labels"), [("A,,,B,,", "AAABBB"), ("A,A,,B,,B", "AA B B")])
+def test_labels_are_filled_down_only_where_each_stands_once(tmp_path, cells, labels):
+    path = tmp_path / "data.csv"
+    path.write_text("g,x,y\n" + "".join(f"{cell},1,2\n" for cell in cells.split(",")))
+    found = read_table(path, labels=["g"]).column("g").labels()
+    assert "".join(label or " " for label in found) == labels
+
+
 def test_no_header_and_numbers_as_header(tmp_path):
     assert used(read(tmp_path, "1.5,2\n2.5,3\n")) == {"x1": [1.5, 2.5], "x2": [2, 3]}
     assert used(read(tmp_path, "0,1\n1.5,2.0\n2.5,3.0\n")) == {"0": [1.5, 2.5], "1": [2, 3]}

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Collection
 from dataclasses import replace
 from enum import Enum
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ def read_table(
             table = read_parquet(path, known)
         else:
             table = read_text(path, known)
-        return replace(table, columns=[_without_suffix(c, decimal) for c in table.columns])
+        table = replace(table, columns=[_without_suffix(c, decimal) for c in table.columns])
+        return reduce(_filled_down, filter(None, labels), table)
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx.') from None
     except (ValueError, OSError, csv.Error, zipfile.BadZipFile) as error:
@@ -76,6 +78,21 @@ def table_of(data: Any, labels: Collection[str | None] = ()) -> Table:
 def header_of(label: object) -> str:
     """A data frame's column label as text."""
     return label.name if isinstance(label, Enum) else str(label)
+
+
+def _filled_down(table: Table, name: str) -> Table:
+    """Give a label that stands once above its rows, as in merged cells, to all of them."""
+    if (column := table.find(name)) is None:
+        return table
+    labels = column.labels()
+    firsts = np.flatnonzero(labels != "")
+    if not (labels[0] and len(set(labels[firsts])) == len(firsts) <= len(labels) / 2):
+        return table
+    sources = np.repeat(firsts, np.diff(firsts, append=len(labels)))
+    filled = replace(column, cells=column.cells.take(sources))
+    note = f"Each label in {column.header!r} is taken to hold for the empty cells below it."
+    columns = [filled if other is column else other for other in table.columns]
+    return replace(table, columns=columns, notes=[*table.notes, note])
 
 
 def _without_suffix(column: Column, decimal: str | None) -> Column:

@@ -55,7 +55,16 @@ def _sniff_separator(lines: Sequence[str]) -> str | None:
             separator = None
         is_aligned = separator == "," and len(fields) > 1 and all(map(readings, fields))
         votes[None if is_aligned else separator] += 1
-    return votes.most_common(1)[0][0] if votes else ","
+    separator = votes.most_common(1)[0][0] if votes else ","
+    if separator == "\t":
+        # Tabs that only align the columns vary in number between lines with the same fields.
+        width = len(with_digits[-1].split())
+        full = (line.strip() for line in lines if len(line.split()) == width)
+        if len({line.count("\t") for line in full if "\t" in line}) > 1 and any(
+            "\t\t" in line for line in lines
+        ):
+            return None
+    return separator
 
 
 def _split_lines(lines: Iterable[str], separator: str | None) -> Iterator[Row]:
