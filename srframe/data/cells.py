@@ -100,7 +100,7 @@ def parse_cells(cells: Sequence[str], style: Style) -> Cells:
 @lru_cache(maxsize=4096)
 def _label(cell: str) -> str:
     """The cell as written, but 7.0 is 7 and 0,5 is 0.5: programs differ in those."""
-    if match := _PLAIN_DECIMAL.fullmatch(label := cell.strip()):
+    if match := _PLAIN_DECIMAL.fullmatch(label := " ".join(cell.replace("\0", "").split())):
         return match[1] if match[2] in ("0", "00") else f"{match[1]}.{match[2]}"
     return "" if label.lower() in MISSING else label
 
