@@ -12,11 +12,10 @@ from srframe.data.spec import ProblemSpec
 from srframe.data.table import list_some
 from srframe.errors import InputError
 from srframe.expr import Constant, Operator, parse, register_operator
-from srframe.expr.units import parse_unit
+from srframe.expr.units import parse_unit, scale_offset
 
 DEFAULT_VALIDATION = 0.2
 _LEAST_ROWS = 3
-_ABSOLUTE_ZERO = {"degree_Celsius": 273.15, "degree_Fahrenheit": 459.67}
 
 
 class HeldRows(NamedTuple):
@@ -204,10 +203,8 @@ def _check_units(inputs: list[Variable], target: Variable) -> list[str]:
 
 def _scale_offsets(columns: list[Variable], declared: list[Constant]) -> list[Constant]:
     """Under strict units, only a declared constant can turn °C or °F into absolute temperature."""
-    offsets = {}
-    for unit in (parse_unit(column.unit) for column in columns if column.unit):
-        if str(unit) in _ABSOLUTE_ZERO:
-            offsets[_ABSOLUTE_ZERO[str(unit)]] = f"{unit:~}"
+    units = (column.unit for column in columns if column.unit)
+    offsets = {offset: f"{parse_unit(u):~}" for u in units if (offset := scale_offset(u))}
     taken = [column.name for column in columns] + [entry.name for entry in declared]
     names = symbols_for(["T_zero"] * len(offsets), taken)
     return [

@@ -18,6 +18,7 @@ BASE_UNITS = {
 }  # fmt: skip
 MAX_UNIT_CHARACTERS = 200
 _BARE_EXPONENT = re.compile(r"(?<=[A-Za-z])(-?\d)(?=$|[ */.)])")  # As in "kg m-3".
+_SCALE_OFFSETS = {"degree_Celsius": 273.15, "degree_Fahrenheit": 459.67}
 _TOLERANCE = 1e-9
 
 
@@ -46,6 +47,16 @@ def parse_unit(text: str) -> Any:
             f"Unknown unit {text[:MAX_UNIT_CHARACTERS]!r}. "
             "Write units like kg, m/s**2 or mV, and 1 for none."
         ) from error
+
+
+def scale_offset(unit: str | None) -> float:
+    """What turns a temperature in °C or °F into an absolute one; 0 for any other unit."""
+    return _SCALE_OFFSETS.get(str(parse_unit(unit)), 0.0) if unit else 0.0
+
+
+def is_scale_offset(node: Expression) -> bool:
+    """Whether the node is a number such as 273.15, which has the unit of what it is added to."""
+    return node.op == "number" and node.value in _SCALE_OFFSETS.values()
 
 
 def dimension(text: str | None) -> np.ndarray:
@@ -144,6 +155,8 @@ def _follow(node: Expression, unit_of: Any, must_vanish: list[np.ndarray]) -> np
         must_vanish.append(inner[1])
         return exponent * inner[0]
     match entry.units:
+        case UnitRule.SAME if node.op == "add" and is_scale_offset(node.args[1]):
+            return inner[0]
         case UnitRule.SAME:
             must_vanish.append(inner[0] - inner[-1])
             return inner[0]

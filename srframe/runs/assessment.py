@@ -1,6 +1,5 @@
 """Help in choosing: errors along the front, validation, and comparison with plain baselines."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,11 +9,10 @@ import numpy as np
 from srframe.calibrate.uncertainty import estimate
 from srframe.core import Context
 from srframe.core.front import Entry
+from srframe.data.constant_units import units_of_constants
 from srframe.data.problem import Problem
 from srframe.data.study import Study, on_rows
-from srframe.errors import InputError
 from srframe.expr import Expression, evaluate, written_out
-from srframe.expr.units import constant_units, parse_unit
 from srframe.kernels import CONVERGE, Rows, fit
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Errors
@@ -76,7 +74,7 @@ def equation_of(study: Study, expression: Expression, rows: Rows) -> Equation:
         uncertainty=estimate(
             formula.explicit, problem.columns, problem.y, rows.weights, problem.groups, fixed
         ),
-        units=_units(problem, formula.explicit),
+        units=units_of_constants(problem, formula.explicit),
     )
 
 
@@ -89,31 +87,6 @@ def _weighted_rows(study: Study, result: Result, context: Context | None) -> Row
         return rows
     sample = rows.sample(_NOISE_ROWS, np.random.default_rng(context.options.seed))
     return noise_model(context, sample, [result.best.expression]).apply(context, rows)
-
-
-def _units(problem: Problem, expression: Expression) -> list[str] | None:
-    """None unless the units of the target and of every input in the formula are known."""
-    missing = "1" if problem.strict_units else ""
-    units = {column.name: column.unit or missing for column in problem.inputs}
-    if not problem.target.unit or not all(units[name] for name in expression.variables):
-        return None
-    # The formula is in the columns' units, so a fitted constant may not be in its declared one.
-    declared = {entry.name: entry.unit for entry in problem.constants if entry.unit}
-    units |= {c.name: c.unit for c in problem.constants if c.unit and c.low == c.high}
-    needed = constant_units(expression, {n: u for n, u in units.items() if u}, problem.target.unit)
-    return needed and [
-        declared[leaf.name] if _is_same_unit(unit, declared.get(leaf.name)) else unit
-        for leaf, unit in zip(expression.constants, needed, strict=True)
-    ]
-
-
-def _is_same_unit(unit: str, other: str | None) -> bool:
-    if other is None or unit == other:
-        return unit == other
-    try:
-        return math.isclose((1.0 * parse_unit(unit)).m_as(parse_unit(other)), 1)
-    except (TypeError, InputError):  # Pint's errors for other dimensions and for offsets.
-        return False
 
 
 def _are_whole_groups(study: Study) -> bool:

@@ -11,6 +11,7 @@ from pydantic import Field
 from srframe.core import Batch, Engine, Fits, Rows, Settings
 from srframe.core.exactness import is_exact, is_overdetermined
 from srframe.core.front import Entry, Front
+from srframe.data.constant_units import with_measured_constants
 from srframe.data.table import list_some
 from srframe.errors import SrframeError
 from srframe.expr import Expression
@@ -216,6 +217,7 @@ def _on_all_rows(engine: Engine, formulas: list[Expression], rows: Rows) -> Batc
 
 
 def _converged(engine: Engine, formula: Expression, rows: Rows) -> Entry | None:
+    formula = with_measured_constants(engine.problem, formula)
     fits = engine.calibrator.polish(_on_all_rows(engine, [formula], rows))
     if fits.losses[0] == np.inf or not engine.context.admits(fits.batch[0]):
         return None

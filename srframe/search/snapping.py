@@ -8,6 +8,7 @@ import numpy as np
 
 from srframe.expr import Expression, constant, number
 from srframe.expr.expression import is_numeric
+from srframe.expr.units import scale_offset
 from srframe.kernels import jacobian
 from srframe.search.gauge import Gauge, Measured
 
@@ -15,6 +16,7 @@ _MOST_ERRORS = 3.0  # How many standard errors a constant may move.
 _CHANCE = 0.03  # The odds that may be taken of a simple value lying that near by accident.
 _EXACT_PRECISION = 1e-10
 _FRACTIONS = (1, 2, 3, 4, 5, 6, 8)
+_HIGHEST_ROOT = 8  # Larger exponents are whole, or else were fitted.
 _PI_POWERS = (0.0, 1.0, -1.0, 2.0, -2.0)
 
 
@@ -92,11 +94,20 @@ def _snaps(gauge: Gauge, current: Measured, coefficients: bool) -> Iterator[_Sna
         above = [node.op for node in nodes[place + 1 : place + 3]]
         if current.loss <= gauge.floor:
             error = max(error, _EXACT_PRECISION * abs(leaf.value))
-        for value, spacing in _simple_values(leaf.value, above, coefficients):
+        offsets = _absolute_zeros(gauge, nodes[place - 1 : place + 2])
+        for value, spacing in (*offsets, *_simple_values(leaf.value, above, coefficients)):
             distance = abs(value - leaf.value)
             if value and distance <= reach * error and 2 * error <= spacing:
                 yield _Snap(distance / spacing + error / spacing, place, value)
                 break
+
+
+def _absolute_zeros(gauge: Gauge, nodes: list[Expression]) -> Iterator[tuple[float, float]]:
+    """Like `_simple_values`, where the nodes add a constant to a temperature in °C or °F."""
+    if nodes and nodes[-1].op == "add":
+        for column in gauge.problem.inputs:
+            if column.name == nodes[0].name and (offset := scale_offset(column.unit)):
+                yield offset, offset / 2
 
 
 def _simple_values(
@@ -106,7 +117,7 @@ def _simple_values(
     if not abs(value) < 1e6:
         return
     if above[:1] == ["pow"]:
-        for parts in _FRACTIONS[:5]:
+        for parts in _FRACTIONS[: 5 if abs(value) < _HIGHEST_ROOT else 1]:
             yield round(value * parts) / parts, 1 / parts if parts < 3 else _CHANCE
         return
     yield math.copysign(1.0, value), 0.1

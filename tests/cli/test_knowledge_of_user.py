@@ -137,6 +137,26 @@ def test_units_in_headers_give_keplers_law_with_its_constants_unit(data):
     assert pint.Unit(factor["unit"]) == pint.Unit("day/astronomical_unit**1.5")
 
 
+@pytest.mark.parametrize("size", [0, 0.02], ids=["exact", "noisy"])
+def test_a_constant_with_a_unit_keeps_it_though_its_value_is_round(data, size):
+    (x,) = uniform(1, low=0.1, high=20)
+    write_table(data, {"c [mM]": x, "v [m/s]": 5 * x / (2 + x) + noise(60, size)})
+    top, half = search(data, "--guess", "c0*c/(c1 + c)")["best"]["constants"]
+    assert (top["unit"], half["unit"]) == ("m/s", "mM")
+    assert [top["value"], half["value"]] == pytest.approx([5, 2], rel=size or 1e-12)
+
+
+def test_celsius_in_a_header_gives_absolute_zero_and_the_gas_constant(data):
+    celsius, volume = uniform(2) * [[40], [1]]
+    pressure = 8.314 * (celsius + 273.15) / volume * (1 + noise(60, 0.01))
+    best = search(write_table(data, {"T [°C]": celsius, "V [L]": volume, "p [kPa]": pressure}))[
+        "best"
+    ]
+    (factor,) = best["constants"]
+    assert "(T + 273.15)" in best["expression"] and factor["unit"] == "kPa*l/°C"
+    assert factor["value"] == pytest.approx(8.314, abs=3 * factor["standard_error"])
+
+
 def test_strict_units_that_are_not_si(data, pipeline):
     x, z = uniform(2)
     columns = {"x": x, "z": z, "v": x / z / 3.6}
