@@ -7,6 +7,7 @@ import numpy as np
 
 from srframe.data.headers import symbols_for
 from srframe.data.selection import number_groups
+from srframe.data.stray_rows import stray_rows
 from srframe.data.table import Table, list_some
 from srframe.runs.record import Run
 
@@ -45,15 +46,17 @@ def _predict(
     # Only the inputs that the formula uses need to be in the table.
     X = np.zeros((len(table), len(formula.symbols)), order="F")
     is_complete = np.ones(len(table), dtype=bool)
-    for place, (symbol, header) in enumerate(formula.symbols.items()):
-        if symbol in formula.explicit.variables:
-            X[:, place] = table.matching(header, [*formula.symbols.values(), formula.target]).values
-            is_complete &= np.isfinite(X[:, place])
+    headers = [*formula.symbols.values(), formula.target]
+    for place in formula.places:
+        X[:, place] = table.matching(headers[place], headers).values
+        is_complete &= np.isfinite(X[:, place])
     groups = None
     if formula.group and formula.group_constants:
         labels = table.matching(formula.group).labels()
         is_complete &= labels != ""
-        known = np.where(labels != "", labels, formula.group_labels[0])
+        for row in stray_rows(table):  # "Mean" is no new group.
+            is_complete[row] &= labels[row] in formula.group_labels
+        known = np.where(is_complete, labels, formula.group_labels[0])
         groups = number_groups(known, formula.group_labels)
     columns = {"prediction": formula.predict(X, groups)}
     if level is not None:

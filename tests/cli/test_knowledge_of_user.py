@@ -55,6 +55,8 @@ def test_groups_share_a_form_and_have_their_own_constants(data, pipeline):
     assert list(result["best"]["group_constants"].values()) == [pytest.approx(slopes)]
     new = write_table(data.with_name("new.csv"), {"sample": ["7.0", "steel"], "x": [1, 2]})
     np.testing.assert_allclose(predictions(result["run"], new)["prediction"], [40, 5])
+    write_table(new, {"sample": ["steel", "brass", "Mean"], "x": [2, 4, 3]})
+    np.testing.assert_allclose(predictions(result["run"], new)["prediction"], [5, -5, np.nan])
     write_table(new, {"sample": ["iron"], "x": [1]})
     assert "'iron'" in srframe("predict", result["run"], new, status=2).stderr
 
