@@ -41,15 +41,15 @@ def power_laws(atoms: Sequence[Expression], values: np.ndarray, y: np.ndarray) -
             if not step:
                 law = law * base ** constant(value=exponent)
             elif exponent := round(exponent * step) / step:
-                law = (
-                    law * base
-                    if exponent == 1
-                    else law / base
-                    if exponent == -1
-                    else law * base ** number(exponent)
-                )
+                law = _times_power(law, base, exponent)
         laws.append(law)
     return laws
+
+
+def _times_power(law: Expression, base: Expression, exponent: float) -> Expression:
+    if exponent == -1:
+        return law / base
+    return law * (base if exponent == 1 else base ** number(exponent))
 
 
 def rational_forms(
