@@ -17,7 +17,7 @@ from srframe.kernels import CONVERGE, Rows, fit
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Errors
 from srframe.runs.solving import Result
-from srframe.search.choice import noise_model
+from srframe.search.choice import noise_model, on_ignored_rows
 
 _NOISE_ROWS = 2048
 _BASELINE_ROWS = 20_000
@@ -48,7 +48,7 @@ def assess(study: Study, result: Result, context: Context | None) -> Assessment:
             reason = (
                 "It is the simplest formula whose validation error is within one standard error "
                 "of the lowest. Its constants were then refitted on all rows."
-            )
+            ) + on_ignored_rows(problem, rows)
         entries, validations = [refitted[i] for i in usable], [validations[i] for i in usable]
         chosen = usable.index(chosen)
     front = tuple(

@@ -9,6 +9,7 @@ import numpy as np
 from srframe.core import Context, Rows
 from srframe.core.exactness import is_exact
 from srframe.data.problem import ABSOLUTE_LOSS, Problem
+from srframe.data.table import list_some
 from srframe.expr import Expression, from_data, parse, to_data
 from srframe.kernels import Effort, fit
 from srframe.search.fragility import Fragility
@@ -121,6 +122,17 @@ def leaves_only_noise(problem: Problem, rows: Rows, formula: Expression) -> bool
     used = [problem.names.index(name) for name in sorted(formula.variables)]
     residuals = np.nan_to_num(problem.predict(formula, rows) - rows.y)
     return is_white(rows.X[:, used or slice(None)], residuals)
+
+
+def on_ignored_rows(problem: Problem, rows: Rows) -> str:
+    """A sentence to add to the reason, if `rows` leave out outliers among the problem's."""
+    ignored = [f"{y:.6g}" for y in rows.y[(rows.weights == 0) & (problem.rows.weights > 0)]]
+    if not ignored:
+        return ""
+    return (
+        f" The fit ignores {len(ignored):,} outlying row(s), where the target is "
+        f"{list_some(ignored)}. The errors count them."
+    )
 
 
 def without_idle_rows(rows: Rows) -> Rows:

@@ -12,12 +12,17 @@ from srframe.core import Batch, Engine, Fits, Rows, Settings
 from srframe.core.exactness import is_exact, is_overdetermined
 from srframe.core.front import Entry, Front
 from srframe.data.constant_units import with_measured_constants
-from srframe.data.table import list_some
 from srframe.errors import SrframeError
 from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Effort, fit
 from srframe.score.description_length import NATS_PER_NODE, NATS_PER_USEFUL_NODE, free_values
-from srframe.search.choice import NoiseModel, leaves_only_noise, noise_model, without_idle_rows
+from srframe.search.choice import (
+    NoiseModel,
+    leaves_only_noise,
+    noise_model,
+    on_ignored_rows,
+    without_idle_rows,
+)
 from srframe.search.fragility import Fragility
 from srframe.search.gauge import Gauge
 from srframe.search.refining import SECONDS_PER_ROUND, refine
@@ -283,10 +288,4 @@ def _reason(
         reason = "It is the shortest formula found that fits to within rounding."
     elif model.softness:
         reason += " The noise grows with the target, so errors were taken as relative."
-    if len(ignored := rows.y[(rows.weights == 0) & (gauge.problem.rows.weights > 0)]):
-        values = list_some([f"{value:.6g}" for value in ignored])
-        reason += (
-            f" The fit ignores {len(ignored):,} outlying row(s), where the target is {values}. "
-            "The errors count them."
-        )
-    return reason
+    return reason + on_ignored_rows(gauge.problem, rows)

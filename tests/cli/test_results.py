@@ -68,6 +68,7 @@ def test_the_refit_after_validation_still_ignores_outliers(data):
     options = ("--validation", 0.3, "--max-candidates", 500)
     result = search(write_table(data, {"x": x, "y": y}), *options)
     np.testing.assert_allclose(value_of(result, {"x": x}), 2.37 * x, atol=0.01)
+    assert "ignores 5 outlying" in result["reason"]
 
 
 @pytest.mark.parametrize(("slope", "words"), [(0, "a constant"), (3, "a straight line")])
@@ -115,7 +116,7 @@ def test_intervals_cover_new_rows_at_both_ends(data, power):
 def test_predict_keeps_every_row_and_marks_the_doubtful_ones(data):
     (x,) = uniform(1)
     run = search(write_table(data, {"x [m]": x, "y": 2 * x + 1}), *QUICK)["run"]
-    write_table(data, {"note": list("abc"), "x": [2, "", 10]})
+    write_table(data, {"note": ["min", "mean", "max"], "x": [2, "", 10]})
     found = predictions(run, data, "--interval", 0.95)
     np.testing.assert_allclose(found["prediction"], [5, np.nan, 21])
     assert found["outside"].tolist() == [0, 0, 1]
