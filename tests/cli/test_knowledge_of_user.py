@@ -1,5 +1,8 @@
 """Guesses, templates, groups, weights, losses, operators, limits and units."""
 
+import html
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pint
@@ -53,6 +56,8 @@ def test_groups_share_a_form_and_have_their_own_constants(data, pipeline):
     write_table(data, {"x": x, "z": z, "y": y, "sample": labels})
     result = search(data, *pipeline, "--group", "sample")
     assert list(result["best"]["group_constants"].values()) == [pytest.approx(slopes)]
+    page = Path(srframe("report", result["run"]).stdout.strip()).read_text(encoding="utf-8")
+    assert str(result["best"]["group_constants"]["c0"]) in html.unescape(page)
     new = write_table(data.with_name("new.csv"), {"sample": ["7.0", "steel"], "x": [1, 2]})
     np.testing.assert_allclose(predictions(result["run"], new)["prediction"], [40, 5])
     write_table(new, {"sample": ["steel", "brass", "Mean"], "x": [2, 4, 3]})
