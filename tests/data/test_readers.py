@@ -1,4 +1,6 @@
 import datetime
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -100,6 +102,24 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_dates(tmp_path):
     assert "sheet 'Runs'" in table.notes[0]
     with pytest.raises(InputError, match="no sheet 'Rns'"):
         read_table(tmp_path / "book.XLSX", sheet="Rns")
+
+
+def test_an_old_workbook_whose_dates_and_errors_are_stored_as_numbers():
+    table = read_table(Path(__file__).with_name("book.xls"))  # The workbook of the test above.
+    assert used(table) == EXPECTED
+    assert "sheet 'Runs'" in table.notes[0] and "line 7 (b" in select(table).notes[-1]
+
+
+def test_a_workbook_that_breaks_off_inside_a_sheet_is_refused(tmp_path):
+    pd.DataFrame({"x": range(3000), "y": 1}).to_excel(tmp_path / "whole.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "whole.xlsx") as whole,
+        zipfile.ZipFile(tmp_path / "cut.xlsx", "w") as cut,
+    ):
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -200 if "sheet1" in name else None])
+    with pytest.raises(InputError, match="damaged"):
+        read_table(tmp_path / "cut.xlsx")
 
 
 def test_parquet_with_an_index_and_other_types(tmp_path):

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import zipfile
 from collections.abc import Collection
 from dataclasses import replace
 from enum import Enum
@@ -43,9 +42,9 @@ def read_table(
         raise InputError(f"{path} {found}. Give the path of a CSV, text, Excel or Parquet file.")
     suffix = path.suffix.lower()
     try:
-        if suffix in (".xls", ".ods", ".numbers"):
+        if suffix in (".xlsb", ".ods", ".numbers"):
             raise InputError(f"{suffix} files are not supported. Save it as .xlsx or CSV.")
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in (".xlsx", ".xlsm", ".xls"):
             table = read_workbook(path, sheet, known)
         elif suffix in (".parquet", ".pq"):
             table = read_parquet(path, known)
@@ -55,7 +54,7 @@ def read_table(
         return reduce(_filled_down, filter(None, labels), table)
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx.') from None
-    except (ValueError, OSError, csv.Error, zipfile.BadZipFile) as error:
+    except (ValueError, OSError, csv.Error) as error:
         raise InputError(f"Cannot read {path}. {error}") from None
 
 
