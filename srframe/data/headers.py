@@ -104,6 +104,23 @@ def in_symbols(formula: str, columns: Mapping[str, str]) -> str:
     return re.sub(pattern, lambda match: symbols[match[0]], formula)
 
 
+def in_case_of(symbols: Collection[str], formula: str, kept: Collection[str]) -> str:
+    """Give a formula's words the letter case of the symbols, unless they are among `kept`.
+
+    Up to two letters, the case tells quantities apart, as with g and G.
+
+    >>> in_case_of(["Length", "G"], "sqrt(length/g)", [])
+    'sqrt(Length/g)'
+    """
+
+    def respelled(match: re.Match[str]) -> str:
+        word = match[0]
+        alike = [symbol for symbol in symbols if symbol.casefold() == word.casefold()]
+        return alike[0] if len(alike) == 1 and word not in kept and not is_reserved(word) else word
+
+    return re.sub(r"(?<![\w.])[^\W\d]\w{2,}", respelled, formula)
+
+
 def _identifier(name: str) -> str:
     # Python reads identifiers in NFKC, so any other form would not survive an export.
     name = unicodedata.normalize("NFKC", name)

@@ -40,6 +40,14 @@ def test_from_python_with_errors_and_a_column_named_like_a_function():
     assert result.rss == pytest.approx(np.sum(((model(X, *values) - Y) / sigma) ** 2))
 
 
+def test_a_column_in_another_letter_case_is_not_fitted_as_a_constant():
+    columns = {"Length": X, "G": Y, "mass": Y, "PERIOD": 1.5 * Y * np.sqrt(X)}
+    assert fit(columns, "g*mass*sqrt(length)").constants == {"g": pytest.approx(1.5)}
+    found = fit(columns, "period*mass*sqrt(LENGTH)", target="period")
+    assert found.constants == {"period": pytest.approx(1.5)}
+    assert "length" in fit(columns, "length*mass", constants={"length": {"start": 1}}).constants
+
+
 def test_constants_per_group():
     columns = {"run": ["a", "b"] * 30, "x": X, "y": X * np.tile([2.0, 3.0], 30)}
     assert fit(columns, "k*x", group="run").constants == {"k": pytest.approx({"a": 2, "b": 3})}

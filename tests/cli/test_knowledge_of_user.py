@@ -40,6 +40,13 @@ def test_a_guess_is_fitted_under_the_columns_own_names(data, pipeline):
     assert result["stop_reason"] == "exact"
 
 
+def test_a_guess_and_a_template_may_use_another_letter_case(data):
+    x, z = uniform(2)
+    write_table(data, {"Depth": x, "FLOW": z, "y": np.tanh(x) / (0.7 + z)})
+    options = ("--template", "tanh(depth)/?", "--guess", "tanh(depth)/(c0 + flow)")
+    assert search(data, *options)["stop_reason"] == "exact"
+
+
 def test_a_template_fixes_part_of_the_form(data, pipeline):
     x, z = uniform(2)
     columns = {"x": x, "z": z, "y": np.tanh(x) / (0.7 + z)}

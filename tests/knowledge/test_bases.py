@@ -94,7 +94,7 @@ def test_adding_keeps_the_users_text_and_skips_what_is_known(tmp_path):
 
 def test_writers_at_once_lose_nothing(tmp_path):
     batches = [[entry(f"a**{power}*b")] for power in range(2, 18)]
-    with ProcessPoolExecutor(4, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(add_entries, [tmp_path / "base"] * len(batches), batches))
     stored = load_entries(locate(str(tmp_path / "base")))
     assert {e.formula for e in stored} == {batch[0].formula for batch in batches}
