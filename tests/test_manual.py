@@ -1,5 +1,7 @@
 """The examples, and the snippets of the manual's pages for users, run as they are written."""
 
+import doctest
+import importlib
 import re
 import runpy
 import shlex
@@ -17,6 +19,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["../README", "getting-started", "problems", "choosing", "exports", "python"]
 PAGES_WITH_A_MODEL = ["pipelines/srllm", "pipelines/mci", "knowledge", "llm"]
 PAGES += ["pipelines/auto", *PAGES_WITH_A_MODEL]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("srframe/**/*.py"))
+    if b">>> " in path.read_bytes()
+]
 COMMAND_FOR_TOML = {  # By the first key. Any other is a problem file.
     "version": "srframe knowledge check snippet.toml",
     "pipeline": "srframe run data.csv --config snippet.toml",
@@ -69,6 +76,12 @@ def test_the_snippets_run(page, short_searches, server, monkeypatch):
                 assert program == "srframe" and srframe(*arguments).stdout
     for service in context.services.values():
         service.close()
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_the_docstrings_examples_hold(name):
+    failed, tried = doctest.testmod(importlib.import_module(name))
+    assert tried and not failed
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
