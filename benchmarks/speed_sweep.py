@@ -126,7 +126,7 @@ def watch_memory(seconds, search):
         process = launch(
             name, ["run", "noisy.csv", *search, f"--time-limit={seconds}", "--out=run"]
         )
-        for tenth in range(1, 11):
+        for tenth in range(1, 10):  # At the last, the run may have ended.
             time.sleep(seconds / 10)
             pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
             print(
