@@ -16,6 +16,7 @@ _SLASHED = re.compile(r"(?P<name>[^/]*\S) / (?P<unit>.+)")
 _FUNCTIONS = re.compile(
     r".*\b(?:ln|lg|log\d*|exp|sqrt|a?(?:sin|cos|tan)h?|abs|mean|std|sd|max|min)"
 )
+_LONG_WORD = re.compile(r"(?<![\w.])[^\W\d]\w{2,}")
 _WIDE_BRACKETS = str.maketrans("（）［］", "()[]")
 _NO_UNIT = frozenset({"", "-", "–", "1"})
 
@@ -107,18 +108,21 @@ def in_symbols(formula: str, columns: Mapping[str, str]) -> str:
 def in_case_of(symbols: Collection[str], formula: str, kept: Collection[str]) -> str:
     """Give a formula's words the letter case of the symbols, unless they are among `kept`.
 
-    Up to two letters, the case tells quantities apart, as with g and G.
+    Up to two letters, the case tells quantities apart, as with g and G. So it does where the
+    formula has both spellings.
 
     >>> in_case_of(["Length", "G"], "sqrt(length/g)", [])
     'sqrt(Length/g)'
     """
+    unused = set(symbols) - set(_LONG_WORD.findall(formula))
 
     def respelled(match: re.Match[str]) -> str:
         word = match[0]
         alike = [symbol for symbol in symbols if symbol.casefold() == word.casefold()]
-        return alike[0] if len(alike) == 1 and word not in kept and not is_reserved(word) else word
+        is_clear = len(alike) == 1 and alike[0] in unused
+        return alike[0] if is_clear and word not in kept and not is_reserved(word) else word
 
-    return re.sub(r"(?<![\w.])[^\W\d]\w{2,}", respelled, formula)
+    return _LONG_WORD.sub(respelled, formula)
 
 
 def _identifier(name: str) -> str:

@@ -45,6 +45,7 @@ def test_a_column_in_another_letter_case_is_not_fitted_as_a_constant():
     assert fit(columns, "g*mass*sqrt(length)").constants == {"g": pytest.approx(1.5)}
     found = fit(columns, "period*mass*sqrt(LENGTH)", target="period")
     assert found.constants == {"period": pytest.approx(1.5)}
+    assert fit(columns, "mass*sqrt(Length*length)").constants == {"length": pytest.approx(2.25)}
     assert "length" in fit(columns, "length*mass", constants={"length": {"start": 1}}).constants
 
 
