@@ -85,8 +85,15 @@ def find_header(name: str, headers: Sequence[str]) -> int | None:
     return None
 
 
-def in_symbols(formula: str, columns: Mapping[str, str]) -> str:
+def in_symbols(
+    formula: str,
+    columns: Mapping[str, str],
+    constants: Collection[str] = (),
+    target: str | None = None,
+) -> str:
     """Put symbols in place of the columns' own names, in a formula that a user wrote.
+
+    A name may be in another letter case, but not the target's, and never a declared constant's.
 
     >>> in_symbols("gamma(gamma) * wind speed", {"gamma_": "gamma", "w": "wind speed [m/s]"})
     'gamma(gamma_) * w'
@@ -102,16 +109,18 @@ def in_symbols(formula: str, columns: Mapping[str, str]) -> str:
         for text in sorted(symbols, key=len, reverse=True)
     ]
     pattern = rf"(?<![\w.])(?:{'|'.join(choices)})(?!\w)"
-    return re.sub(pattern, lambda match: symbols[match[0]], formula)
+    formula = re.sub(pattern, lambda match: symbols[match[0]], formula)
+    inputs = [symbol for symbol, header in columns.items() if header != target]
+    return _in_case_of(inputs, formula, [*columns, *constants])
 
 
-def in_case_of(symbols: Collection[str], formula: str, kept: Collection[str]) -> str:
+def _in_case_of(symbols: Collection[str], formula: str, kept: Collection[str]) -> str:
     """Give a formula's words the letter case of the symbols, unless they are among `kept`.
 
     Up to two letters, the case tells quantities apart, as with g and G. So it does where the
     formula has both spellings.
 
-    >>> in_case_of(["Length", "G"], "sqrt(length/g)", [])
+    >>> _in_case_of(["Length", "G"], "sqrt(length/g)", [])
     'sqrt(Length/g)'
     """
     unused = set(symbols) - set(_LONG_WORD.findall(formula))

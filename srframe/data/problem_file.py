@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from srframe.data.headers import in_case_of, in_symbols, symbols_for
+from srframe.data.headers import in_symbols, symbols_for
 from srframe.data.problem import Problem
 from srframe.data.readers import read_table, table_of
 from srframe.data.selection import complete_rows, number_groups, select, stack
@@ -30,23 +30,22 @@ def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str
     spec = ProblemSpec.read(data if is_path else None, **given)
     table = table_of(data, [spec.group]) if spec.data is None else _read(spec)
     register_operators(spec)
-    if len(_columns(table, spec.target)) > 1:
+    targets = _columns(table, spec.target)
+    if len(targets) > 1:
         raise InputError("A formula is fitted to one target. Name it with --target.")
     if spec.inputs is None:
-        spec = spec.model_copy(update={"inputs": _named_in(formula, table, spec)})
+        target = targets[0].header if targets else None
+        spec = spec.model_copy(update={"inputs": _named_in(formula, table, spec, target)})
     (study,) = studies_of(table, spec)
     columns = {column.name: column.label for column in study.problem.inputs}
-    return study, in_case_of(columns, in_symbols(formula, columns), spec.constants)
+    return study, in_symbols(formula, columns, spec.constants)
 
 
-def _named_in(formula: str, table: Table, spec: ProblemSpec) -> tuple[str, ...]:
+def _named_in(formula: str, table: Table, spec: ProblemSpec, target: str | None) -> tuple[str, ...]:
     """The headers of the columns that a formula uses."""
     headers = [column.header for column in table.columns if column.header]
     columns = dict(zip(symbols_for(headers, spec.constants), headers, strict=True))
-    targets = [column.header for column in _columns(table, spec.target)]
-    others = [symbol for symbol, header in columns.items() if header not in targets]
-    text = in_case_of(others, in_symbols(formula, columns), [*columns, *spec.constants])
-    expression = parse(text, columns, None)
+    expression = parse(in_symbols(formula, columns, spec.constants, target), columns, None)
     if not expression.variables:
         raise InputError(
             f"The formula names no column of {table.source}: {list_some(headers, 30)}."

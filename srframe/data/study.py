@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srframe.data.headers import find_header, in_case_of, in_symbols, split_header, symbols_for
+from srframe.data.headers import find_header, in_symbols, split_header, symbols_for
 from srframe.data.problem import Problem, Variable
 from srframe.data.spec import ProblemSpec
 from srframe.data.table import list_some
@@ -61,13 +61,9 @@ def pose(
         constants += _scale_offsets([*inputs, output], constants)
     columns = {column.name: column.label for column in inputs}
     names = [entry.name for entry in constants]
-
-    def spelled(formula: str) -> str:
-        return in_case_of(columns, in_symbols(formula, columns), names)
-
     template = None
     if spec.template is not None:
-        template = parse(spelled(spec.template), columns, names, holes=True)
+        template = parse(in_symbols(spec.template, columns, names), columns, names, holes=True)
     labels, numbers = ((), None) if groups is None else number_labels(groups)
     problem = Problem(
         X,
@@ -90,7 +86,7 @@ def pose(
         description=spec.description,
         domain=spec.domain,
     )
-    guesses = tuple(map(spelled, spec.guesses))
+    guesses = tuple(in_symbols(text, columns, names) for text in spec.guesses)
     for text in guesses:
         problem.parse(text)
     held_out = hold_out(spec, problem, split_keys, np.random.default_rng(seed))
