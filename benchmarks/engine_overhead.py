@@ -11,8 +11,8 @@ import time
 import numpy as np
 
 from srframe.core import Batch, Calibrator, Engine, Fits, Pipeline, Proposer, RunOptions, assemble
-from srframe.data.problem import Problem
 from srframe.expr import call, constant, variable
+from srframe.problem.problem import Problem
 
 BATCH_SIZES = (20, 200, 2000)
 

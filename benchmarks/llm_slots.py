@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from srframe.core import Engine, RunOptions, assemble
-from srframe.data.problem import Problem
+from srframe.problem.problem import Problem
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from scripted_llm import ScriptedLlm, random_sums

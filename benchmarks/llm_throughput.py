@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 
 from srframe.core import Engine, RunOptions, assemble
-from srframe.data.problem import Problem, Variable
 from srframe.llm import LlmClient, LlmError, Message, Request
+from srframe.problem.problem import Problem, Variable
 
 SERVERS = ("int8", "bfloat16", "transformers", "llama.cpp")
 

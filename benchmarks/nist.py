@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from srframe.calibrate.formula import fit_formula
-from srframe.data.problem import Problem
+from srframe.problem.problem import Problem
 
 
 @dataclass

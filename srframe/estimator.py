@@ -17,19 +17,19 @@ from sklearn.utils import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from srframe.data.readers import header_of, table_of
-from srframe.data.selection import number_groups
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Operator, register_operator, to_python
 from srframe.runs import storage
 from srframe.runs.api import load_runs
 from srframe.runs.formula import Formula
 from srframe.runs.record import Run
+from srframe.tables.readers import header_of, table_of
+from srframe.tables.selection import number_groups
 from srframe.threads import usable_cores
 
 if TYPE_CHECKING:
     from srframe.core import RunOptions
-    from srframe.data.spec import ProblemSpec
+    from srframe.problem.spec import ProblemSpec
     from srframe.runs.session import Ended
 
 _PROBLEM_PARAMETERS = (
@@ -128,7 +128,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         `errors` are the measurement errors of y. With `groups`, one label a row, each group gets
         its own constants. `split_by` holds the groups or times of the validation split.
         """
-        from srframe.data.study import pose
+        from srframe.problem.study import pose
         from srframe.runs import session
 
         labels, target_labels = _labels_of(X), _labels_of(y)
@@ -353,7 +353,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         )
 
     def _spec(self, units: dict[str, str], descriptions: dict[str, str]) -> "ProblemSpec":
-        from srframe.data.spec import ProblemSpec
+        from srframe.problem.spec import ProblemSpec
 
         return ProblemSpec.read(
             None,

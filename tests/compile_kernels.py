@@ -3,7 +3,7 @@
 import numpy as np
 
 from srframe.core import RunOptions
-from srframe.data.problem import Problem
+from srframe.problem.problem import Problem
 from srframe.runs import solve
 
 if __name__ == "__main__":

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from srframe.data.problem import Problem
 from srframe.expr import OPERATORS, call, constant, evaluate, number, parse, variable
 from srframe.expr.operators import BUILT_IN
+from srframe.problem.problem import Problem
 
 NAMES = ("x", "y", "z")
 ALL = tuple(entry.name for entry in BUILT_IN)

@@ -13,7 +13,7 @@ from commands import noise, srframe, uniform, write_table
 from scripted_llm import ScriptedLlm
 
 from srframe.core import Budget, Context, RunOptions
-from srframe.data.problem import Problem
+from srframe.problem.problem import Problem
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["../README", "getting-started", "problems", "choosing", "exports", "python"]

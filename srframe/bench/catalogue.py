@@ -11,7 +11,7 @@ from srframe.core.registry import PluginError
 from srframe.core.settings import EngineSettings
 from srframe.errors import InputError
 from srframe.expr import Operator
-from srframe.search.finish import FinishSettings
+from srframe.select.finish import FinishSettings
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from srframe.bench.judge import Truth
 from srframe.bench.results import Conditions
 from srframe.bench.tasks import Instance, Task
-from srframe.data.problem import Variable
 from srframe.expr import variable
+from srframe.problem.problem import Variable
 
 
 def present(

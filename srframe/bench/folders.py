@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from srframe.bench.tasks import Instance, Suite, Task, thinned
-from srframe.data.problem_file import load_problems
-from srframe.data.spec import ProblemSpec
-from srframe.data.study import HeldRows
 from srframe.errors import InputError
+from srframe.problem.problem_file import load_problems
+from srframe.problem.spec import ProblemSpec
+from srframe.problem.study import HeldRows
 
 _TABLES = (".csv", ".tsv", ".dat", ".xlsx", ".parquet")
 

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveInt, Validation
 from srframe.bench.judge import Truth
 from srframe.bench.ranges import Input
 from srframe.bench.tasks import Instance, Suite, Task
-from srframe.data.problem import Problem, Variable
-from srframe.data.study import HeldRows
 from srframe.errors import InputError
 from srframe.expr import DEFAULT_OPERATORS, operator_names, parse
+from srframe.problem.problem import Problem, Variable
+from srframe.problem.study import HeldRows
 
 DEFAULT_ROWS = 200
 DEFAULT_TEST_ROWS = 1000

@@ -11,10 +11,10 @@ from srframe.bench.downloads import DataFile, fetch, find_local
 from srframe.bench.judge import Truth
 from srframe.bench.ranges import Input
 from srframe.bench.tasks import Instance, Task, thinned
-from srframe.data.problem import Problem, Variable
-from srframe.data.readers import read_table
-from srframe.data.study import HeldRows
 from srframe.errors import InputError
+from srframe.problem.problem import Problem, Variable
+from srframe.problem.study import HeldRows
+from srframe.tables.readers import read_table
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from srframe.bench.judge import Truth
-from srframe.data.problem import Problem
-from srframe.data.study import HeldRows
 from srframe.errors import InputError
 from srframe.expr import DEFAULT_OPERATORS
+from srframe.problem.problem import Problem
+from srframe.problem.study import HeldRows
 
 
 @dataclass(frozen=True, eq=False)

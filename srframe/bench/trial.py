@@ -11,8 +11,8 @@ from srframe.bench.results import Outcome, Trial
 from srframe.bench.suites import load_suite
 from srframe.core import RunOptions
 from srframe.core.pipeline import load_pipeline
-from srframe.data.study import HeldRows
 from srframe.errors import SrframeError
+from srframe.problem.study import HeldRows
 from srframe.runs import solve
 from srframe.runs.record import Errors
 

@@ -10,11 +10,11 @@ import numpy as np
 from srframe.calibrate.uncertainty import estimate
 from srframe.core import Context, Listener, RunOptions, build_part, registry
 from srframe.core.compiling import compiling_announced
-from srframe.data.problem import Problem
 from srframe.errors import InputError
 from srframe.expr import Expression, constant, name_constants, parse
 from srframe.kernels import Batch, Effort, fit
 from srframe.kernels.nodes import CONSTANT
+from srframe.problem.problem import Problem
 
 _BLIND_DRAWS, _BLIND_EFFORT = 96, Effort(starts=4, iterations=25, most_iterations=100)
 _MIXING_ROUNDS, _MIXING_EFFORT = 12, Effort(iterations=25, most_iterations=100, tolerance=1e-6)

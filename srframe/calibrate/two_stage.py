@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from srframe.calibrate.surface import Surface
+from srframe.calibrate.scipy_objective import Surface
 from srframe.core import Batch, Calibrator, Fits
 from srframe.expr import MAX_CONSTANTS, MAX_NODES
 from srframe.kernels import EVALUATE_ONLY, fit

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from srframe.data.lists import split_list
 from srframe.errors import InputError
+from srframe.tables.lists import split_list
 
 Pipeline = Annotated[
     str | None, Option(metavar="NAME", help="auto (the default), srllm, mci or a plugin.")

@@ -36,9 +36,9 @@ def predict(
     decimal: shared.Decimal = None,
 ) -> None:
     """Print a CSV with the formula's value on each row of a table."""
-    from srframe.data.readers import read_table
     from srframe.report.predictions import predict_table, write_csv
     from srframe.runs.api import load_runs
+    from srframe.tables.readers import read_table
 
     runs = load_runs(folder)
     table = read_table(data, sheet=sheet, decimal=decimal, labels=[runs[0].best.formula.group])
@@ -72,7 +72,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a run as one self-contained web page, and print its path."""
-    from srframe.data.atomic import write_atomically
+    from srframe.files import write_atomically
     from srframe.report.page import render_page
     from srframe.runs.api import load_runs
 

@@ -11,7 +11,7 @@ from srframe.cli import options as shared
 from srframe.cli.results import print_runs
 
 if TYPE_CHECKING:
-    from srframe.data.study import Study
+    from srframe.problem.study import Study
     from srframe.runs.session import Ended
 
 
@@ -176,9 +176,9 @@ def _conclude(ended: "Ended", as_json: bool, is_several: bool) -> None:
 
 
 def _load(data: str | None, seed: int, **given: Any) -> list["Study"]:
-    from srframe.data.demo import demo_table
-    from srframe.data.problem_file import load_problems, studies_of
-    from srframe.data.spec import ProblemSpec
+    from srframe.problem.problem_file import load_problems, studies_of
+    from srframe.problem.spec import ProblemSpec
+    from srframe.tables.demo import demo_table
 
     if data is None:
         return studies_of(demo_table(), ProblemSpec.read(None, **given), seed)
@@ -192,8 +192,8 @@ def _load(data: str | None, seed: int, **given: Any) -> list["Study"]:
 
 def _suite_study(name: str, seed: int, given: dict[str, Any]) -> "Study":
     from srframe.bench.suites import load_problem
-    from srframe.data.problem_file import restate
-    from srframe.data.study import HeldRows
+    from srframe.problem.problem_file import restate
+    from srframe.problem.study import HeldRows
 
     instance = load_problem(name, seed)
     study, test = restate(instance.problem, seed, **given), instance.tests.get("test")

@@ -7,12 +7,12 @@ from operator import add, mul, sub
 import numpy as np
 
 from srframe.core.front import Entry
-from srframe.data.problem import Problem
 from srframe.expr import Expression, constant, number, variable
 from srframe.expr.template import count_holes, fill, match
 from srframe.kernels import Batch
 from srframe.kernels.jit import kernel
 from srframe.kernels.nodes import VARIABLE, arities
+from srframe.problem.problem import Problem
 
 
 def into_template(batch: Batch, template: Expression, front: Sequence[Entry], first: int) -> Batch:

@@ -12,10 +12,10 @@ import numpy as np
 from srframe.core.budget import Budget
 from srframe.core.events import Event, Listener, Notice
 from srframe.core.settings import AnySettings, EngineSettings, RunOptions, section_of
-from srframe.data.problem import Problem
 from srframe.expr import DEFAULT_OPERATORS, OPERATORS, Algebra, Expression
 from srframe.expr.definitions import definition
 from srframe.expr.template import match
+from srframe.problem.problem import Problem
 
 Service = TypeVar("Service")
 

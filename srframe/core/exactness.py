@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from srframe.data.problem import Problem
 from srframe.expr import Expression
 from srframe.kernels import Rows
 from srframe.kernels.rows import typical_size
+from srframe.problem.problem import Problem
 
 # Stacked corrections imitate a function to about 1e-8, so the bar is far below that.
 EXACT_ERROR = 1e-12

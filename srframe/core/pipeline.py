@@ -11,9 +11,9 @@ from srframe.core.context import Context
 from srframe.core.events import Listener
 from srframe.core.parts import ROLES, Part
 from srframe.core.settings import RunOptions, section_of
-from srframe.data.problem import Problem
 from srframe.errors import InputError
 from srframe.expr import DEFAULT_OPERATORS
+from srframe.problem.problem import Problem
 
 SECTIONS = (*ROLES, "engine", "finish", "llm", "knowledge")
 

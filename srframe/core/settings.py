@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
-from srframe.data.validated import Validated
 from srframe.errors import InputError
+from srframe.problem.validated import Validated
 from srframe.threads import usable_cores
 
 DEFAULT_TIME_LIMIT = 60.0

@@ -13,8 +13,8 @@ from srframe.kernels.interpreter import (
     prepare,
 )
 from srframe.kernels.jit import inner, kernel
-from srframe.kernels.lanes import BLOCK, aligned, load, store
 from srframe.kernels.nodes import VARIABLE
+from srframe.kernels.simd import BLOCK, aligned, load, store
 from srframe.threads import spread
 
 

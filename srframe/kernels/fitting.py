@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from srframe.expr import MAX_CONSTANTS, MAX_NODES
+from srframe.kernels.atomic import claim, new_cursor
 from srframe.kernels.batch import Batch, join_nodes
-from srframe.kernels.cursor import claim, new_cursor
 from srframe.kernels.interpreter import LEFT, RIGHT, SLOTS, machine_for, operator_table, prepare
 from srframe.kernels.jit import inner, kernel
-from srframe.kernels.lanes import BLOCK, aligned
 from srframe.kernels.levenberg import CURRENT, HIGH, IS_LINEAR, LOW, Effort, Solver, minimise
 from srframe.kernels.nodes import ADD, CONSTANT, DIV, MUL, NEG, POW, SUB, VARIABLE, draw
 from srframe.kernels.objective import Objective, linearise
 from srframe.kernels.rows import Packed
+from srframe.kernels.simd import BLOCK, aligned
 from srframe.kernels.starts import balance, scatter
 from srframe.threads import begin
 

@@ -8,9 +8,9 @@ import numpy as np
 from srframe.expr.expression import MAX_NODES
 from srframe.expr.operators import BUILT_IN, UnitRule
 from srframe.kernels.jit import inner
-from srframe.kernels.lanes import BLOCK, aligned, load, store
 from srframe.kernels.nodes import CONSTANT, NUMBER, POW, VARIABLE, arities, code_of
 from srframe.kernels.operations import SLOPE_A, SLOPE_B, addresses, operate
+from srframe.kernels.simd import BLOCK, aligned, load, store
 
 SLOTS = 8  # Blocks whose values can be kept between passes.
 

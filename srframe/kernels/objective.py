@@ -7,9 +7,9 @@ import numpy as np
 
 from srframe.kernels.interpreter import CODE, SLOTS, Machine, backward, forward
 from srframe.kernels.jit import inlined, inner
-from srframe.kernels.lanes import dot, each, finite_part, load, store, total
 from srframe.kernels.nodes import CONSTANT, VARIABLE
 from srframe.kernels.rows import Packed
+from srframe.kernels.simd import dot, each, finite_part, load, store, total
 from srframe.kernels.vecmath import asinh, hypot_one
 
 

@@ -18,8 +18,8 @@ from srframe.expr.definitions import RESULT, definition, slope
 from srframe.expr.expression import Expression, call, variable
 from srframe.expr.operators import ARGUMENTS, BUILT_IN, OPERATORS, Operator
 from srframe.kernels.jit import cached_beside, inlined
-from srframe.kernels.lanes import BLOCK, INSTRUCTIONS, VECTOR, emit_each, vector_pointer
 from srframe.kernels.nodes import FIRST_CUSTOM, FIRST_OPERATOR
+from srframe.kernels.simd import BLOCK, INSTRUCTIONS, VECTOR, emit_each, vector_pointer
 from srframe.kernels.vecmath import COMPILED
 
 VALUE, SLOPE_A, SLOPE_B = range(3)

@@ -9,7 +9,7 @@ import numpy as np
 from srframe.errors import InputError
 from srframe.expr import Expression, evaluate
 from srframe.kernels.batch import Batch, Symbols
-from srframe.kernels.lanes import BLOCK, aligned
+from srframe.kernels.simd import BLOCK, aligned
 
 LOSS_SYMBOLS = Symbols(("prediction", "target"))
 _TYPICAL_ROWS = 4096

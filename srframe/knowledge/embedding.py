@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from srframe.data.atomic import write_atomically
 from srframe.errors import SrframeError
+from srframe.files import write_atomically
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _PROBE = "the speed of a falling body"  # Its vector tells a changed model under an old name.

@@ -9,9 +9,9 @@ import numpy as np
 
 from srframe.core import Context, Rows
 from srframe.expr import Expression, constant, evaluate, variable
+from srframe.growth.monomials import product
 from srframe.kernels import Effort, fit
 from srframe.kernels.rows import typical_size
-from srframe.search.monomials import product
 
 _ROWS = 128
 _EXPLAINED = 1e-18  # A mean squared error in logarithms that is rounding alone.

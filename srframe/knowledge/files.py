@@ -10,9 +10,9 @@ import tomli_w
 from filelock import FileLock
 from pydantic import ValidationError
 
-from srframe.data.atomic import write_atomically
 from srframe.errors import InputError
 from srframe.expr import variable
+from srframe.files import write_atomically
 from srframe.knowledge.entry import Entry, faults_of
 from srframe.knowledge.fingerprint import fingerprint
 

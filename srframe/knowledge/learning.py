@@ -1,12 +1,12 @@
 """`--learn`: the parts of a run's returned formula join the user's own base."""
 
 from srframe.core import Context
-from srframe.data.problem import Problem
 from srframe.expr import Expression
 from srframe.knowledge.files import add_entries
 from srframe.knowledge.reflection import Reflection
 from srframe.knowledge.settings import KnowledgeSettings
 from srframe.knowledge.symbols import column_symbol, symbols_of
+from srframe.problem.problem import Problem
 
 
 def learn(context: Context, formula: Expression, reflection: Reflection | None = None) -> None:

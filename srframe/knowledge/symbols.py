@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from srframe.data.problem import Problem, Variable
 from srframe.errors import InputError
 from srframe.expr import Expression, constant, variable
 from srframe.expr.units import constant_units, dimension
+from srframe.problem.problem import Problem, Variable
 
 _MAX_MEANING = 500
 _PLACEHOLDER = re.compile(r"\w?\d*|(?:col|column|var|feature|input)[ _]?\d+", re.IGNORECASE)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from srframe.core import Candidate, Context
-from srframe.data.problem import Problem, Variable
 from srframe.expr import OPERATORS, Expression, constant, to_display, variable
 from srframe.llm.client import PACKED_CONCURRENCY, Call
 from srframe.llm.grammar import equation_grammar
@@ -14,6 +13,7 @@ from srframe.llm.messages import Rejected, Reply, Request
 from srframe.llm.prompts import Prompts
 from srframe.llm.replies import read_formula
 from srframe.llm.service import client_for, required_client
+from srframe.problem.problem import Problem, Variable
 
 TEMPLATES = Path(__file__).parent / "templates"
 FORMULA_TOKENS = 64

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Callable, Collection
 
-from srframe.data.headers import split_header, symbols_for
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Dialect, Expression, evaluate, number, to_infix, variable
 from srframe.expr.operators import BUILT_IN
 from srframe.expr.printing import every_digit, latex_name
 from srframe.runs.formula import Formula
+from srframe.tables.headers import split_header, symbols_for
 
 _NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
 _IN_SCIPY = ("gamma", "erf")

@@ -74,7 +74,7 @@ def _images(run: Run) -> dict[str, str]:
 
 
 def _rows_to_draw(run: Run) -> dict[str, Any]:
-    from srframe.data.study import HeldRows
+    from srframe.problem.study import HeldRows
     from srframe.report.plots import MOST_POINTS
 
     if run.folder is None or not (run.folder / storage.STUDY).exists():

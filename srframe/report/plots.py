@@ -9,7 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from srframe.data.study import HeldRows
+from srframe.problem.study import HeldRows
 from srframe.runs.record import Run
 
 MOST_POINTS = 1500

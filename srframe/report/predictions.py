@@ -5,11 +5,11 @@ from typing import TextIO
 
 import numpy as np
 
-from srframe.data.headers import symbols_for
-from srframe.data.selection import number_groups
-from srframe.data.stray_rows import stray_rows
-from srframe.data.table import Table, list_some
 from srframe.runs.record import Run
+from srframe.tables.headers import symbols_for
+from srframe.tables.selection import number_groups
+from srframe.tables.stray_rows import stray_rows
+from srframe.tables.table import Table, list_some
 
 _CHUNK_ROWS = 65_536
 

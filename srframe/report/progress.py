@@ -9,10 +9,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from srframe.core import Event, Notice, Progress
-from srframe.data.study import Study
-from srframe.data.table import list_some
 from srframe.expr import to_display
+from srframe.problem.study import Study
 from srframe.report.terminal import plain
+from srframe.tables.table import list_some
 
 _LOG_SECONDS = 15.0
 

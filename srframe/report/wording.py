@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from srframe.data.headers import split_header
 from srframe.runs.record import Equation, Errors, Run
+from srframe.tables.headers import split_header
 
 _STOPS = {
     "exact": "the fit is exact",

@@ -60,7 +60,7 @@ def fit(
     """
     from srframe.calibrate.formula import fit_formula
     from srframe.core.registry import load_operators
-    from srframe.data.problem_file import study_for_formula
+    from srframe.problem.problem_file import study_for_formula
     from srframe.runs.assessment import equation_of
 
     load_operators()

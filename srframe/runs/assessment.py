@@ -9,15 +9,15 @@ import numpy as np
 from srframe.calibrate.uncertainty import estimate
 from srframe.core import Context
 from srframe.core.front import Entry
-from srframe.data.constant_units import units_of_constants
-from srframe.data.problem import Problem
-from srframe.data.study import Study, on_rows
 from srframe.expr import Expression, evaluate, written_out
 from srframe.kernels import CONVERGE, Rows, fit
+from srframe.problem.constant_units import units_of_constants
+from srframe.problem.problem import Problem
+from srframe.problem.study import Study, on_rows
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Errors
 from srframe.runs.solving import Result
-from srframe.search.choice import noise_model, on_ignored_rows
+from srframe.select.choice import noise_model, on_ignored_rows
 
 _NOISE_ROWS = 2048
 _BASELINE_ROWS = 20_000

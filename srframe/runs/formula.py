@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from srframe.data.headers import split_header
 from srframe.expr import (
     Expression,
     name_constants,
@@ -17,6 +16,7 @@ from srframe.expr import (
     written_out,
 )
 from srframe.expr.evaluation import Evaluator, evaluator
+from srframe.tables.headers import split_header
 from srframe.threads import spread
 
 _BLOCK_ROWS = 16_384  # Intermediate values of this many rows stay in the processor's cache.

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
 from srframe.core.budget import Budget
 from srframe.core.front import Entry, Front
-from srframe.data.problem import Problem
-from srframe.data.study import Study, on_rows, with_repeats_merged
 from srframe.errors import InputError, SrframeError
 from srframe.expr import from_data, to_data
 from srframe.kernels import EVALUATE_ONLY, fit
+from srframe.problem.problem import Problem
+from srframe.problem.study import Study, on_rows, with_repeats_merged
 from srframe.runs import storage
 from srframe.runs.assessment import assess
 from srframe.runs.record import Run

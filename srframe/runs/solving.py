@@ -10,8 +10,8 @@ from typing import Any
 
 from srframe.core import Engine, Listener, Rows, RunOptions, assemble
 from srframe.core.front import Entry
-from srframe.data.problem import Problem
-from srframe.search.finish import finish, reserve_time
+from srframe.problem.problem import Problem
+from srframe.select.finish import finish, reserve_time
 
 _REPEAT_SECONDS = 1.0  # Wrappers such as make pass one Ctrl-C on a second time.
 

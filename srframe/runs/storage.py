@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from srframe.data.atomic import replacing, write_atomically
 from srframe.errors import InputError
+from srframe.files import replacing, write_atomically
 
 FORMAT = 1
 DEFAULT_PARENT = Path("srframe-runs")

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from srframe.core import RunOptions, registry
-from srframe.data.problem import Problem, Variable
-from srframe.data.study import HeldRows, Study
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Constant, Operator, UnitRule, from_data, to_data
+from srframe.problem.problem import Problem, Variable
+from srframe.problem.study import HeldRows, Study
 
 
 def study_to_data(study: Study, options: RunOptions) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from srframe.core import Fits, Scorer
-from srframe.data.problem import Problem
 from srframe.expr import Expression
 from srframe.kernels.nodes import LEAF_NAMES, code_names
+from srframe.problem.problem import Problem
 from srframe.score.similarity import Similarity
 
 _COMPLEXITIES = {

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from srframe.core import Batch, Context, Part, RunOptions, build_part
-from srframe.data.problem import Problem
+from srframe.problem.problem import Problem
 
 
 class Contract:

@@ -8,9 +8,9 @@ from formulas import NAMES, agrees, table_of
 from scripted_llm import ScriptedLlm, error
 
 from srframe.core import RunOptions
-from srframe.data.problem import Problem, Variable
 from srframe.expr import Operator, parse
 from srframe.llm import LlmError
+from srframe.problem.problem import Problem, Variable
 from srframe.runs import solve
 
 HARD = "sin(x*y + 2.2*z)*exp(cos(3.1*x)/z) + y**x"

@@ -14,8 +14,8 @@ import pytest
 from srframe.bench.judge import judge
 from srframe.bench.suites import load_problem
 from srframe.core import RunOptions
-from srframe.data.problem import Problem
 from srframe.errors import InputError
+from srframe.problem.problem import Problem
 from srframe.runs import solve
 
 PACKAGE = """

@@ -6,9 +6,9 @@ import pytest
 from scipy.optimize import curve_fit
 
 from srframe.calibrate.formula import fit_formula
-from srframe.data.problem import Problem
 from srframe.errors import InputError
 from srframe.expr import Constant
+from srframe.problem.problem import Problem
 
 ROOT = Path(__file__).parents[2]
 NIST = sorted((ROOT.parent / "shared/data/nist").glob("*.dat"))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from srframe.core import Context, build_part
-from srframe.data.problem import Problem
 from srframe.expr import Constant
+from srframe.problem.problem import Problem
 
 x = np.linspace(0.1, 4, 96)
 

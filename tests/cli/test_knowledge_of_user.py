@@ -12,7 +12,7 @@ from commands import noise, predictions, search, srframe, uniform, value_of, wri
 from scripted_llm import ScriptedLlm
 
 from srframe import SymbolicRegressor
-from srframe.data import readers
+from srframe.tables import readers
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from commands import QUICK, noise, predictions, search, srframe, uniform, value_
 from sklearn.metrics import r2_score
 
 from srframe.core import Notice, RunOptions
-from srframe.data.problem_file import load_problems
+from srframe.problem.problem_file import load_problems
 from srframe.runs import session
 
 

@@ -6,10 +6,10 @@ from formulas import agrees, table_of
 
 from srframe.calibrate.least_squares import LeastSquares
 from srframe.core import Engine, Pipeline, Progress, Proposer, RunOptions, Settings, assemble
-from srframe.data.problem import Problem, Variable
 from srframe.errors import InputError
 from srframe.expr import parse
-from srframe.search.finish import finish
+from srframe.problem.problem import Problem, Variable
+from srframe.select.finish import finish
 
 FORMS = ["c0*x", "x*c0", "c0*x + c1*y", "log(-x)", "c0*x*y/z", "c0*sin(x) + c1*y*y", "c0*x"]
 

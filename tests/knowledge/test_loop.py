@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 from srframe.cli.app import app
 from srframe.core import Engine, RunOptions, assemble
-from srframe.data.problem import Problem, Variable
 from srframe.errors import InputError
 from srframe.knowledge import index, load_entries
 from srframe.llm import LlmError
+from srframe.problem.problem import Problem, Variable
 from srframe.runs import solve, storage
 
 SHORT = {

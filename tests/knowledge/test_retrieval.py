@@ -11,12 +11,12 @@ from srframe.bench.results import Conditions
 from srframe.bench.suites import load_suite
 from srframe.cli.app import app
 from srframe.core import Context, RunOptions
-from srframe.data.problem import Problem, Variable
 from srframe.expr import evaluate, parse, to_sympy
 from srframe.expr.units import dimension
 from srframe.knowledge import Embedder, KnowledgeIndex, load_entries, locate, retrieved_terms
 from srframe.knowledge import embedding as embedding_module
 from srframe.knowledge.fingerprint import fingerprint
+from srframe.problem.problem import Problem, Variable
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -13,7 +13,6 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from srframe.core import Engine, RunOptions, assemble
-from srframe.data.problem import Problem
 from srframe.errors import InputError
 from srframe.llm import LlmClient, Message, Request
 from srframe.llm.check import diagnose
@@ -22,6 +21,7 @@ from srframe.llm.embedded.launch import model_folder
 from srframe.llm.embedded.model import PackedModel
 from srframe.llm.embedded.sampler import Sample, Sampler
 from srframe.llm.embedded.server import ChatServer
+from srframe.problem.problem import Problem
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = ["What is speed?", "What is the capital of Peru?", "What is speed, in short?"]

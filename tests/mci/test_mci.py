@@ -11,12 +11,12 @@ import pytest
 from scripted_llm import ScriptedLlm, error, question
 
 from srframe.core import Candidate, Context, Engine, Fits, RunOptions, assemble
-from srframe.data.problem import Problem, Variable
 from srframe.errors import InputError
 from srframe.expr import constant
 from srframe.llm import FormulaSource, LlmError
 from srframe.pipelines.mci.agent import Agent
 from srframe.pipelines.mci.direction import Direction
+from srframe.problem.problem import Problem, Variable
 from srframe.score.mci import MciScorer
 
 X = np.random.default_rng(0).uniform(0.5, 4, (80, 2))

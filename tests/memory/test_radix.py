@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 
 from srframe.core import Context, Fits, build_part
-from srframe.data.problem import Problem
 from srframe.memory.visits import ROOT, VisitTree
+from srframe.problem.problem import Problem
 
 PROBLEM = Problem.from_arrays(np.arange(1.0, 9).reshape(4, 2), np.arange(4.0))
 

@@ -7,11 +7,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from srframe.data.headers import symbols_for
 from srframe.expr import call, constant, number, parse, variable
 from srframe.expr.operators import BUILT_IN
 from srframe.report.exports import export
 from srframe.runs.formula import Formula
+from srframe.tables.headers import symbols_for
 
 AWKWARD = ["N", "S", "I", "beta", "gamma", "pi", "exp", "class", "c0", "np", "sp", "int", "温度"]
 AWKWARD += ['wind "speed" */ \\', "x\nraise SystemExit", "self", "torch", "group", "X"]

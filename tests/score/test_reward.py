@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from srframe.core import Context, Fits, build_part
-from srframe.data.problem import Problem, Variable
 from srframe.expr import Constant, call, variable
+from srframe.problem.problem import Problem, Variable
 from srframe.score.similarity import Similarity
 
 X = np.random.default_rng(0).uniform(1, 2, (40, 3))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from srframe.core import RunOptions
-from srframe.data.problem import Problem, Variable
 from srframe.expr import evaluate, parse
+from srframe.problem.problem import Problem, Variable
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The quantities of car-following, and the three classic models."""
 
-from srframe.data.problem import Variable
 from srframe.expr import Constant, Expression, parse
+from srframe.problem.problem import Variable
 
 # With this sign of dv, all three classics have positive constants and need no negation.
 INPUTS = (

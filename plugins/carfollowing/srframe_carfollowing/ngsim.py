@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from srframe.data.readers import read_table
 from srframe.errors import InputError
+from srframe.tables.readers import read_table
 
 FOOT = 0.3048
 FRAME_MILLISECONDS = 100

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from srframe.data.problem import Problem
-from srframe.data.readers import read_table
-from srframe.data.table import Column, Table, list_some
 from srframe.errors import InputError
 from srframe.expr.units import parse_unit
+from srframe.problem.problem import Problem
+from srframe.tables.readers import read_table
+from srframe.tables.table import Column, Table, list_some
 from srframe_carfollowing.models import CONSTANTS, INPUTS, TARGET
 
 DEFAULT_STEP = 0.5

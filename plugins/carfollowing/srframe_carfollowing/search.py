@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from srframe.core import Listener, RunOptions
-from srframe.data.study import Study
+from srframe.problem.study import Study
 from srframe.runs import session
 from srframe.runs.record import Run
 from srframe_carfollowing.comparison import Verdict, compare

@@ -5,7 +5,7 @@ from scripted_llm import ScriptedLlm, question
 from srframe_llmsr.islands import Island, reset_weaker_half
 
 from srframe.core import Engine, RunOptions, assemble
-from srframe.data.problem import Problem
+from srframe.problem.problem import Problem
 
 X = np.linspace(0.5, 4, 40)[:, None]
 PROBLEM = Problem.from_arrays(X, 2 * np.exp(-0.7 * X[:, 0]) + 0.3 * np.sin(X[:, 0]), ["x"])

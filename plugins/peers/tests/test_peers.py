@@ -10,8 +10,8 @@ from srframe.bench.judge import judge
 from srframe.bench.results import Conditions
 from srframe.bench.suites import load_problem
 from srframe.core import RunOptions
-from srframe.data.problem import Problem
 from srframe.expr import evaluate, parse
+from srframe.problem.problem import Problem
 from srframe.runs import solve
 
 

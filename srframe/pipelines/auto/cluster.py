@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from srframe.core import Context, Engine, RunOptions, assemble
 from srframe.core.cluster import connect
-from srframe.data.problem import Problem
 from srframe.expr import Expression
+from srframe.problem.problem import Problem
 
 _FIRST_EPOCH, _LONGEST_EPOCH = 10_000, 160_000  # Candidates for each island.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from srframe.core import Context
 from srframe.memory.archive import Elites
-from srframe.search.choice import NoiseModel, leaves_only_noise, noise_model
+from srframe.select.choice import NoiseModel, leaves_only_noise, noise_model
 
 _ROUGH_LOSS, _ROUGH_RESTARTS = 1e-4, 10  # So poor after so many tries is no exact law.
 _WHITE_RESTARTS = 4

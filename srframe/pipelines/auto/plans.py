@@ -8,7 +8,7 @@ import numpy as np
 from srframe.core import Rows
 from srframe.kernels.rows import typical_size
 from srframe.pipelines.auto.outlook import Outlook
-from srframe.search.noise import relative_weights
+from srframe.select.noise import relative_weights
 
 _MOST_COSTS = (1.2, 0.8, 1.0, 1.5, 0.9)
 

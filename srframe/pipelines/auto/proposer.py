@@ -17,6 +17,9 @@ from pydantic import Field
 from srframe.core import Batch, Proposer, Scored
 from srframe.core.constraints import plainest_formulas
 from srframe.expr import Expression
+from srframe.growth import Mix
+from srframe.growth.island import Habits, Island
+from srframe.growth.search_space import SearchSpace
 from srframe.memory.archive import Archive
 from srframe.pipelines.auto.cluster import ClusterIslands
 from srframe.pipelines.auto.hints import Hints
@@ -24,10 +27,7 @@ from srframe.pipelines.auto.outlook import Outlook
 from srframe.pipelines.auto.plans import Plan, explorer_plan, keeper_plan
 from srframe.pipelines.auto.seeds import MANY_INPUTS, exact_ratios, first_forms
 from srframe.score.description_length import NATS_PER_NODE, NATS_PER_USEFUL_NODE
-from srframe.search.fragility import Fragility
-from srframe.search.frame import Frame
-from srframe.search.growth import Mix
-from srframe.search.island import Habits, Island
+from srframe.select.fragility import Fragility
 
 KEEPER = 0  # Explorers have the places after it.
 _RATIONAL_ROUND = 10  # Growth solves most easy problems in less time than this stage takes.
@@ -77,7 +77,9 @@ class GrowthProposer(Proposer):
     def setup(self) -> None:
         context, problem, memory = self.context, self.problem, self.context.parts.get("memory")
         self.by_units = problem.template is None and any(map(np.any, problem.dimensions.values()))
-        self.frames = {by_units: Frame(context, by_units) for by_units in {False, self.by_units}}
+        self.spaces = {
+            by_units: SearchSpace(context, by_units) for by_units in {False, self.by_units}
+        }
         self.archive = memory if isinstance(memory, Archive) else Archive(context)
         self.hints, self.outlook, self.tally = Hints(context), Outlook(context), _Tally()
         self.cluster = None
@@ -101,16 +103,16 @@ class GrowthProposer(Proposer):
         self.hints.add(formulas)
 
     def propose(self) -> Batch | list[Expression] | None:
-        tally, frame, rows = self.tally, self.frames[self.by_units], self.context.rows
+        tally, space, rows = self.tally, self.spaces[self.by_units], self.context.rows
         tally.rounds += 1
         if tally.rounds == 1:
-            return first_forms(frame, rows) + self.hints.poll()
-        if self.by_units and not frame.atoms:
+            return first_forms(space, rows) + self.hints.poll()
+        if self.by_units and not space.atoms:
             return None  # The units leave only a factor, which has been fitted.
         if tally.rounds == _RATIONAL_ROUND:
-            return exact_ratios(frame, rows.sample(_KEEPER_ROWS, self.rng))
+            return exact_ratios(space, rows.sample(_KEEPER_ROWS, self.rng))
         if fresh := self.hints.poll():
-            self.arrivals += [(k, island.frame.batch(fresh)) for k, island in self.islands.items()]
+            self.arrivals += [(k, island.space.batch(fresh)) for k, island in self.islands.items()]
         if self.cluster:
             found = self.cluster.epoch(tally.rounds - 2, self.hints.formulas)
             self.welcome(found[::-1])
@@ -168,8 +170,8 @@ class GrowthProposer(Proposer):
             if self.arrivals:
                 return
             island = self.islands[tally.place]
-            alike = [other for other in self.islands.values() if other.frame is island.frame]
-            hints = self.hints.terms.take([]) if island.frame.by_units else self.hints.terms
+            alike = [other for other in self.islands.values() if other.space is island.space]
+            hints = self.hints.terms.take([]) if island.space.by_units else self.hints.terms
             donors = alike[self.rng.integers(len(alike))].elites
             self.broods[tally.place] = island.breed(donors, hints, self._rebate(island))
             self._pass_turn()
@@ -223,21 +225,21 @@ class GrowthProposer(Proposer):
         settings, serial, rows = self.settings, self.tally.restarts, self.context.rows
         count = settings.rows * (2 if len(self.problem.inputs) > MANY_INPUTS else 1)
         plan = explorer_plan(self.outlook, serial, count, settings.most_cost, self.by_units)
-        frame = self._found(place, plan).frame
-        seeds = first_forms(frame, rows)
+        space = self._found(place, plan).space
+        seeds = first_forms(space, rows)
         may_start_bare = serial >= settings.explorers and self.problem.template is None
         if seeds and may_start_bare and self.rng.random() < 0.5:
-            seeds = [seeds[self.rng.integers(len(seeds))]] if frame.by_units else seeds[:1]
+            seeds = [seeds[self.rng.integers(len(seeds))]] if space.by_units else seeds[:1]
         if self.problem.required or not seeds:
-            seeds += frame.writable(plainest_formulas(self.problem))
+            seeds += space.writable(plainest_formulas(self.problem))
         if serial % 3 == 0:
             seeds += self.hints.formulas
         self.tally.restarts += 1
-        self.arrivals.append((place, frame.batch(seeds)))
+        self.arrivals.append((place, space.batch(seeds)))
 
     def _retire(self, island: Island) -> None:
         """Pass an explorer's front on to the keeper, and take stock."""
-        if island.frame.by_units != self.by_units:
+        if island.space.by_units != self.by_units:
             return
         graduates, keeper = (
             island.elites.take(island.elites.front(self._rebate(island))),
@@ -245,7 +247,7 @@ class GrowthProposer(Proposer):
         )
         if keeper is None:
             self._found(KEEPER, keeper_plan(self.outlook, _KEEPER_ROWS, self.by_units))
-            graduates = Batch.join([graduates, island.frame.batch(self.hints.formulas)])
+            graduates = Batch.join([graduates, island.space.batch(self.hints.formulas)])
         elif keeper.elites.sizes.any():
             if self.outlook.update(keeper.elites, self.tally.restarts):
                 self._move_keeper(len(keeper.rows))
@@ -274,5 +276,5 @@ class GrowthProposer(Proposer):
             count = len(elites.rows)
             elites.handicap = lambda batch: self.fragility.nats(batch, count) / count
         self.plans[place] = plan
-        self.islands[place] = Island(self.context, self.frames[plan.by_units], elites, habits)
+        self.islands[place] = Island(self.context, self.spaces[plan.by_units], elites, habits)
         return self.islands[place]

@@ -2,29 +2,29 @@
 
 from srframe.core import Rows
 from srframe.expr import Expression, constant
-from srframe.search.frame import Frame
-from srframe.search.stages import power_laws, rational_forms
+from srframe.growth.search_space import SearchSpace
+from srframe.growth.stages import power_laws, rational_forms
 
 MANY_INPUTS = 12
 
 
-def first_forms(frame: Frame, rows: Rows) -> list[Expression]:
+def first_forms(space: SearchSpace, rows: Rows) -> list[Expression]:
     """Each template filled with a constant and, where it only scales its hole, a power law."""
-    values, forms = frame.values(frame.atoms, rows), []
-    for template in frame.templates:
+    values, forms = space.values(space.atoms, rows), []
+    for template in space.templates:
         fillers = [constant()]
-        if frame.problem.template is None and rows.groups is None:
-            fillers += power_laws(frame.atoms, values, rows.y / frame.scale(template, rows))
+        if space.problem.template is None and rows.groups is None:
+            fillers += power_laws(space.atoms, values, rows.y / space.scale(template, rows))
         else:
-            fillers += [constant() * atom for atom in frame.atoms[:MANY_INPUTS]]
-        forms += [frame.filled(template, filler) for filler in fillers]
-    return frame.writable(forms)
+            fillers += [constant() * atom for atom in space.atoms[:MANY_INPUTS]]
+        forms += [space.filled(template, filler) for filler in fillers]
+    return space.writable(forms)
 
 
-def exact_ratios(frame: Frame, rows: Rows) -> list[Expression]:
-    if frame.problem.template is not None or not 0 < len(frame.atoms) <= MANY_INPUTS:
+def exact_ratios(space: SearchSpace, rows: Rows) -> list[Expression]:
+    if space.problem.template is not None or not 0 < len(space.atoms) <= MANY_INPUTS:
         return []
-    template, simplify = frame.templates[0], frame.context.algebra.simplify
-    values = frame.values(frame.atoms, rows)
-    ratios = rational_forms(frame.atoms, values, rows.y / frame.scale(template, rows))
-    return frame.writable([simplify(frame.filled(template, ratio)) for ratio in ratios])
+    template, simplify = space.templates[0], space.context.algebra.simplify
+    values = space.values(space.atoms, rows)
+    ratios = rational_forms(space.atoms, values, rows.y / space.scale(template, rows))
+    return space.writable([simplify(space.filled(template, ratio)) for ratio in ratios])

@@ -10,8 +10,8 @@ from srframe.expr import Expression
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
 from srframe.pipelines.mci.terms import loosened, without_each_term
-from srframe.search.gauge import Gauge, Measured
-from srframe.search.pruning import prune
+from srframe.select.gauge import Gauge, Measured
+from srframe.select.pruning import prune
 
 # A fit that saves fewer nats than this cannot pay for one more term.
 WORTHWHILE_NATS = 8.0

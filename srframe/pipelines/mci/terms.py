@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from functools import reduce
 
-from srframe.data.problem import Problem
 from srframe.expr import OPERATORS, Expression, UnitRule, call, constant
 from srframe.expr.algebra import is_plain
+from srframe.problem.problem import Problem
 
 
 def terms_of(equation: Expression) -> Iterator[Expression]:

@@ -20,9 +20,9 @@ from srframe.expr import (
     variable,
 )
 from srframe.expr.units import dimension_of
+from srframe.growth import monomials
 from srframe.pipelines.srllm.settings import SrllmSettings
 from srframe.score.reward import usual_length
-from srframe.search import monomials
 
 Kind = Literal["variable", "constant", "number", "derived", "composite"]
 ONE = "1"

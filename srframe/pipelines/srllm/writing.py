@@ -6,6 +6,7 @@ import numpy as np
 
 from srframe.core import Batch, Context
 from srframe.expr import MAX_NODES
+from srframe.growth import monomials
 from srframe.kernels.jit import inner, kernel
 from srframe.kernels.nodes import (
     ADD,
@@ -23,7 +24,6 @@ from srframe.kernels.nodes import (
 )
 from srframe.pipelines.srllm.grammar import NONE, UNIT_SIZE
 from srframe.pipelines.srllm.vocabulary import LEAF, PURE, Vocabulary
-from srframe.search import monomials
 
 _SQRT = code_of("sqrt")
 # Whether a subtree has to be given a free factor, and whether that enters the formula linearly.

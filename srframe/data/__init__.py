@@ -1,1 +1,0 @@
-"""Problems, and the tables and files that they are read from."""

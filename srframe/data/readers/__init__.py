@@ -1,5 +1,0 @@
-"""Reading a table from delimited or aligned text, an Excel workbook or a Parquet file."""
-
-from srframe.data.readers.tables import header_of, read_table, table_of
-
-__all__ = ["header_of", "read_table", "table_of"]

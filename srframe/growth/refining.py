@@ -1,0 +1,29 @@
+"""Guided growth as a last step for any pipeline's formulas."""
+
+from collections.abc import Sequence
+
+from srframe.core import Context, Fits, Scored
+from srframe.expr import Expression
+from srframe.growth.island import Habits, Island
+from srframe.growth.search_space import SearchSpace
+from srframe.kernels import Effort, fit
+from srframe.memory.archive import Elites
+from srframe.score.description_length import DescriptionLength
+
+SECONDS_PER_ROUND = 0.03
+_ROWS = 256
+
+
+def refine(context: Context, formulas: Sequence[Expression], rounds: int) -> list[Expression]:
+    """The admitted elites after some rounds of growth from the fitted formulas."""
+    space = SearchSpace(context, context.problem.strict_units)
+    batch = space.batch(formulas).on(context.rows.sample(_ROWS, context.rng))
+    elites, scorer, no_hints = Elites(batch), DescriptionLength(context), space.batch([])
+    island = Island(context, space, elites, Habits(strictness=(0.05, 1.0)))
+    for _ in range(rounds):
+        fits = Fits(*fit(batch, Effort(), jobs=context.jobs))
+        elites.add(Scored(fits.batch, fits.losses, scorer.score(fits)))
+        if context.budget.is_overdrawn:
+            break
+        batch = island.breed(elites, no_hints)().on(elites.rows)
+    return list(filter(context.admits, elites.take(elites.front())))

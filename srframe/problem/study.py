@@ -1,0 +1,223 @@
+"""A problem as a user poses it, with the rows that are kept from the search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from srframe.errors import InputError
+from srframe.expr import Constant, Operator, parse, register_operator
+from srframe.expr.units import parse_unit, scale_offset
+from srframe.problem.problem import Problem, Variable
+from srframe.problem.spec import ProblemSpec
+from srframe.tables.headers import find_header, in_symbols, split_header, symbols_for
+from srframe.tables.table import list_some
+
+DEFAULT_VALIDATION = 0.2
+_LEAST_ROWS = 3
+
+
+class HeldRows(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    problem: Problem
+    group: str | None = None
+    """The column that holds the groups."""
+    guesses: tuple[str, ...] = ()
+    held_out: np.ndarray | None = None
+    """Marks the rows that are kept from the search, for validation."""
+    test: HeldRows | None = None
+    notes: tuple[str, ...] = ()
+    merges_repeats: bool = False
+    """Whether the search sees equal rows as one row with their total weight."""
+
+
+def pose(
+    spec: ProblemSpec,
+    X: np.ndarray,
+    y: np.ndarray,
+    headers: Sequence[str],
+    target: str,
+    *,
+    weights: np.ndarray | None = None,
+    errors: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    split_keys: np.ndarray | None = None,
+    seed: int = 0,
+) -> Study:
+    """Pose the problem that `spec` describes on these rows. `groups` holds labels."""
+    operators = register_operators(spec)
+    constants = spec.declared_constants()
+    *inputs, output = _variables(spec, [*headers, target], [entry.name for entry in constants])
+    is_strict = any(column.unit is not None for _, column in spec.column_specs())
+    notes = _check_units(inputs, output) if is_strict else []
+    if is_strict:
+        constants += _scale_offsets([*inputs, output], constants)
+    columns = {column.name: column.label for column in inputs}
+    names = [entry.name for entry in constants]
+    template = None
+    if spec.template is not None:
+        template = parse(in_symbols(spec.template, columns, names), columns, names, holes=True)
+    labels, numbers = ((), None) if groups is None else number_labels(groups)
+    problem = Problem(
+        X,
+        y,
+        tuple(inputs),
+        output,
+        weights=_weights(weights, errors),
+        groups=numbers,
+        group_labels=labels,
+        loss=spec.loss,
+        strict_units=is_strict,
+        constants=tuple(constants),
+        operators=spec.operators,
+        custom_operators=operators,
+        required=tuple(inputs[_place(name, headers, "required")].name for name in spec.required),
+        max_size=spec.max_size,
+        max_depth=spec.max_depth,
+        template=template,
+        name=spec.name,
+        description=spec.description,
+        domain=spec.domain,
+    )
+    guesses = tuple(in_symbols(text, columns, names) for text in spec.guesses)
+    for text in guesses:
+        problem.parse(text)
+    held_out = hold_out(spec, problem, split_keys, np.random.default_rng(seed))
+    group = None if groups is None else spec.group or "group"
+    return Study(problem, group, guesses, held_out, notes=tuple(notes))
+
+
+def register_operators(spec: ProblemSpec) -> tuple[Operator, ...]:
+    return tuple(_operator(*item) for item in spec.custom_operators.items())
+
+
+def number_labels(labels: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+    """The distinct labels in the order of their first rows, and each row's place among them."""
+    places: dict[str, int] = {}
+    numbers = np.array([places.setdefault(label, len(places)) for label in labels], np.int64)
+    return tuple(places), numbers
+
+
+def hold_out(
+    spec: ProblemSpec, problem: Problem, keys: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Mark the validation rows: random ones, whole groups, or the latest."""
+    if not (spec.validation or spec.split or keys is not None):
+        return None
+    share, rows = spec.validation or DEFAULT_VALIDATION, len(problem)
+    if spec.split == "group":
+        units = problem.groups if keys is None else number_labels(keys)[1]
+        if units is None or not units.any():
+            raise InputError(
+                "A split by group needs two groups or more. Name them with --split-by."
+            )
+        count = int(units.max()) + 1
+        held = np.isin(units, rng.permutation(count)[: np.clip(round(share * count), 1, count - 1)])
+    elif spec.split != "time" and keys is not None:
+        raise InputError("Say how to split by that column: --split group or --split time.")
+    else:
+        lateness = rng.random(rows) if spec.split != "time" else np.arange(rows)
+        groups = np.zeros(rows, np.int64) if problem.groups is None else problem.groups
+        # Each group is split by itself, so that all keep rows to fit their constants on.
+        order = np.lexsort((lateness if keys is None else keys, groups))
+        sizes = np.bincount(groups)
+        from_end = np.repeat(np.cumsum(sizes), sizes) - np.arange(rows)
+        held = np.zeros(rows, dtype=bool)
+        held[order] = from_end <= np.repeat(np.minimum(np.round(share * sizes), sizes - 1), sizes)
+    if not held.any() or rows - held.sum() < _LEAST_ROWS:
+        raise InputError(f"{rows} rows are too few to hold out {share:.0%} for validation.")
+    return held
+
+
+def on_rows(problem: Problem, rows: np.ndarray) -> Problem:
+    """The problem on some of its rows, without the groups that have none of them."""
+    part = problem.take(rows)
+    if part.groups is None:
+        return part
+    present, numbers = np.unique(part.groups, return_inverse=True)
+    labels = tuple(part.group_labels[group] for group in present)
+    return replace(part, groups=numbers, group_labels=labels)
+
+
+def with_repeats_merged(problem: Problem) -> Problem:
+    """The distinct rows, sorted, each with the total weight of its copies."""
+    weights = np.ones(len(problem)) if problem.weights is None else problem.weights
+    extra = [] if problem.groups is None else [problem.groups]
+    table = np.column_stack([*extra, problem.y, problem.X])
+    _, firsts, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    totals = np.bincount(copies.ravel(), weights)
+    kept = totals[totals > 0]
+    merged = replace(problem, weights=None).take(firsts[totals > 0])
+    return replace(merged, weights=kept) if np.ptp(kept) else merged
+
+
+def _operator(name: str, definition: object) -> Operator:
+    if isinstance(definition, str):
+        arguments = parse(definition, ("a", "b")).variables
+        definition = Operator(name, 2 if "b" in arguments else 1, definition)
+    if not isinstance(definition, Operator):
+        raise InputError(f'Define the operator {name!r} by a formula, such as "exp(-a**2)".')
+    return register_operator(definition)
+
+
+def _variables(spec: ProblemSpec, headers: list[str], taken: list[str]) -> list[Variable]:
+    symbols = symbols_for(headers[:-1], taken)
+    symbols += symbols_for(headers[-1:], [*taken, *symbols])
+    variables = [
+        Variable(symbol, header, split_header(header)[1])
+        for symbol, header in zip(symbols, headers, strict=True)
+    ]
+    for name, said in spec.column_specs():
+        place = _place(name, headers, "described")
+        if said.unit is not None:
+            parse_unit(said.unit)
+        variables[place] = replace(
+            variables[place],
+            unit=variables[place].unit if said.unit is None else said.unit or "1",
+            description=said.description or variables[place].description,
+        )
+    return variables
+
+
+def _place(name: str, headers: Sequence[str], role: str) -> int:
+    place = find_header(name, headers)
+    if place is None:
+        known = list_some([repr(header) for header in headers], 30)
+        raise InputError(f"The {role} column {name!r} is not among {known}.")
+    return place
+
+
+def _check_units(inputs: list[Variable], target: Variable) -> list[str]:
+    if target.unit is None:
+        raise InputError(f"Give the unit of the target {target.label!r} too, or 1 if it has none.")
+    bare = [column.label for column in inputs if column.unit is None]
+    return [f"Taken as dimensionless, having no unit: {list_some(bare)}."] if bare else []
+
+
+def _scale_offsets(columns: list[Variable], declared: list[Constant]) -> list[Constant]:
+    """Under strict units, only a declared constant can turn °C or °F into absolute temperature."""
+    units = (column.unit for column in columns if column.unit)
+    offsets = {offset: f"{parse_unit(u):~}" for u in units if (offset := scale_offset(u))}
+    taken = [column.name for column in columns] + [entry.name for entry in declared]
+    names = symbols_for(["T_zero"] * len(offsets), taken)
+    return [
+        Constant(name, unit, value, value, description="from absolute zero to the scale's zero")
+        for name, (value, unit) in zip(names, offsets.items(), strict=True)
+    ]
+
+
+def _weights(weights: np.ndarray | None, errors: np.ndarray | None) -> np.ndarray | None:
+    if errors is None:
+        return weights
+    if weights is not None:
+        raise InputError("Give either weights or measurement errors, not both.")
+    if not (errors > 0).all():
+        raise InputError(f"Measurement errors must be above zero, but one is {errors.min():g}.")
+    return errors**-2.0

@@ -1,1 +1,0 @@
-"""Steps that any pipeline may use."""

@@ -1,0 +1,1 @@
+"""From the fronts of a search to the answer and its rivals."""

@@ -1,0 +1,1 @@
+"""Reading files and frames into tables of named columns."""
