@@ -82,6 +82,7 @@ def _anonymous(instance: Instance, keep_units: bool) -> Instance:
         ),
         required=tuple(new_names[name] for name in problem.required),
         template=problem.template and problem.template.substitute(renamed),
+        group_labels=tuple(str(place + 1) for place in range(len(problem.group_labels))),
         name="",
         description="",
         domain="",
@@ -89,4 +90,5 @@ def _anonymous(instance: Instance, keep_units: bool) -> Instance:
     if truth:
         ranges = tuple(replace(entry, name=new_names[entry.name]) for entry in truth.inputs)
         truth = Truth(truth.formula.substitute(renamed), ranges)
-    return replace(instance, problem=problem, truth=truth)
+    form = instance.form and instance.form.substitute(renamed)
+    return replace(instance, problem=problem, truth=truth, form=form)

@@ -7,6 +7,7 @@ from srframe.bench.conditions import present
 from srframe.bench.folders import read_folder_suite
 from srframe.bench.formulas import read_formula_suite
 from srframe.bench.generator import generate
+from srframe.bench.lab import lab_suite
 from srframe.bench.measured import measured_tasks
 from srframe.bench.results import Conditions
 from srframe.bench.tasks import Instance, Suite, Task
@@ -41,6 +42,11 @@ def random() -> Suite:
 def laws() -> Suite:
     """Laws of chemistry, biology, engineering and dynamics, in SI magnitudes."""
     return read_formula_suite(_FILES / "laws.toml")
+
+
+def lab() -> Suite:
+    """Small, noisy tables as laboratories record them, simulated. Some twist a textbook law."""
+    return lab_suite()
 
 
 def generated() -> Suite:

@@ -10,7 +10,7 @@ import numpy as np
 
 from srframe.bench.judge import Truth
 from srframe.errors import InputError
-from srframe.expr import DEFAULT_OPERATORS
+from srframe.expr import DEFAULT_OPERATORS, Expression, constant, number, parse
 from srframe.problem.problem import Problem
 from srframe.problem.study import HeldRows
 
@@ -23,6 +23,9 @@ class Instance:
     tests: Mapping[str, HeldRows] = field(default_factory=dict)
     truth: Truth | None = None
     is_noisy: bool = False
+    # The truth with its constants free and their values as starts, a tuple where groups differ.
+    form: Expression | None = None
+    typo_row: int | None = None  # The training row whose target was mistyped.
 
 
 class Task(ABC):
@@ -80,6 +83,19 @@ def _expand(item: str) -> list[str]:
     if not 0 <= int(last) - int(first) < 100_000:
         raise InputError(f"The range {item} must run upwards, over at most 100,000 problems.")
     return [str(number) for number in range(int(first), int(last) + 1)]
+
+
+def read_form(text: str, inputs: Iterable[str], values: Mapping[str, Any]) -> Expression:
+    """A formula whose named constants hold these values."""
+    constants = {name: constant(name, value) for name, value in values.items()}
+    return parse(text, inputs, constants).substitute(constants)
+
+
+def first_group(formula: Expression) -> Expression:
+    """The formula with numbers for its constants: the first group's, where groups differ."""
+    return formula.transform(
+        lambda node: number(np.ravel(node.value)[0]) if node.op == "constant" else node
+    )
 
 
 def thinned(problem: Problem, rng: np.random.Generator, rows: int | None) -> Problem:
