@@ -10,11 +10,13 @@ import numpy as np
 from srframe.bench.downloads import DataFile, fetch, find_local
 from srframe.bench.judge import Truth
 from srframe.bench.ranges import Input
-from srframe.bench.tasks import Instance, Task, thinned
+from srframe.bench.tasks import Instance, Task, first_group, read_form, thinned
 from srframe.errors import InputError
+from srframe.expr import Expression
 from srframe.problem.problem import Problem, Variable
-from srframe.problem.study import HeldRows
-from srframe.tables.readers import read_table
+from srframe.problem.study import HeldRows, number_labels
+from srframe.tables.readers import read_table, table_of
+from srframe.tables.table import Column, Table
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,12 @@ class MeasuredTask(Task):
     columns: dict[str, list[str]]  # Name to unit and description. The target comes last.
     files: list[DataFile]  # Their rows are joined.
     description: str = ""
-    formula: str | None = None
+    formula: str | None = None  # The form, with its constants' values written in.
+    form: str = ""
+    constants: dict[str, float] = field(default_factory=dict)
+    group: str = ""  # The column that holds the groups.
+    by_group: list[str] = field(default_factory=list)  # The constants that differ between them.
+    logarithmic: list[str] = field(default_factory=list)  # Inputs that span decades.
     ranges: dict[str, list[float]] = field(default_factory=dict)  # Where not those of the rows.
     headers: dict[str, str] = field(default_factory=dict)  # Where the files have other names.
     yaml_key: str = ""  # The entry to take from EmpiricalBench's list.
@@ -34,51 +41,76 @@ class MeasuredTask(Task):
     test_last: int = 0
 
     def load(self, rng: np.random.Generator, rows: int | None = None) -> Instance:
-        table = self._read_all()
-        place = np.arange(1, len(table) + 1)
+        whole = self._read_all()
+        place = np.arange(1, len(whole) + 1)
         is_test = (
-            place % self.test_every == 0 if self.test_every else place > len(table) - self.test_last
+            place % self.test_every == 0 if self.test_every else place > len(whole) - self.test_last
         )
-        held = {key: self._read(fetch(file)) for key, file in self.test_files.items()}
+        held = {key: self._read([fetch(file)]) for key, file in self.test_files.items()}
         if is_test.any():
-            held["test"] = table[is_test]
+            held["test"] = whole.take(is_test)
+        tests = {key: HeldRows(part.X, part.y, part.groups) for key, part in held.items()}
+        problem = whole.take(~is_test)
+        form = self._form(problem)
+        truth = Truth(first_group(form), self._box(problem)) if form else None
+        return Instance(thinned(problem, rng, rows), tests, truth, is_noisy=True, form=form)
+
+    def _form(self, problem: Problem) -> Expression | None:
+        if not self.form:
+            return None
+        starts = {
+            name: [self.constants[name]] * len(problem.group_labels) for name in self.by_group
+        }
+        return read_form(self.form, problem.names, self.constants | starts)
+
+    def _box(self, problem: Problem) -> tuple[Input, ...]:
+        ranges = {name: [x.min(), x.max()] for name, x in problem.columns.items()} | self.ranges
+        return tuple(
+            Input(name, low, high, logarithmic=name in self.logarithmic)
+            for name, (low, high) in ranges.items()
+        )
+
+    def _read_all(self) -> Problem:
+        prepared = find_local(self.prepared)
+        paths = [prepared] if prepared else [fetch(file) for file in self.files]
+        whole = self._read(paths)
+        if self.rows not in (None, len(whole)):
+            found = " and ".join(map(str, paths))
+            raise InputError(f"{self.name} has {self.rows} rows, but {found} gave {len(whole)}.")
+        return whole
+
+    def _read(self, paths: list[Path]) -> Problem:
+        tables = [self._table(path) for path in paths]
+
+        def parts(name: str) -> list[Column]:
+            return [t.find(name) or t.column(self.headers.get(name, name)) for t in tables]
+
+        *X, y = (np.concatenate([part.values for part in parts(name)]) for name in self.columns)
+        labels, groups = (
+            number_labels(np.concatenate([part.labels() for part in parts(self.group)]))
+            if self.group
+            else ((), None)
+        )
         *inputs, target = (
             Variable(name, "", unit or None, text) for name, (unit, text) in self.columns.items()
         )
-        train = table[~is_test]
-        problem = Problem(
-            train[:, :-1], train[:, -1], tuple(inputs), target,
+        return Problem(
+            np.column_stack(X), y, tuple(inputs), target, groups=groups, group_labels=labels,
             name=self.name, description=self.description,
         )  # fmt: skip
-        tests = {key: HeldRows(part[:, :-1], part[:, -1]) for key, part in held.items()}
-        return Instance(thinned(problem, rng, rows), tests, self._truth(problem), is_noisy=True)
 
-    def _truth(self, problem: Problem) -> Truth | None:
-        if not self.formula:
-            return None
-        ranges = {name: [x.min(), x.max()] for name, x in problem.columns.items()} | self.ranges
-        inputs = tuple(Input(name, low, high) for name, (low, high) in ranges.items())
-        return Truth(problem.parse(self.formula), inputs)
+    def _table(self, path: Path) -> Table:
+        if path.suffix not in (".gz", ".yml"):
+            return read_table(path)
+        import pandas as pd
+        import yaml
 
-    def _read_all(self) -> np.ndarray:
-        prepared = find_local(self.prepared)
-        paths = [prepared] if prepared else [fetch(file) for file in self.files]
-        table = np.vstack([self._read(path) for path in paths])
-        if self.rows not in (None, len(table)):
-            found = " and ".join(map(str, paths))
-            raise InputError(f"{self.name} has {self.rows} rows, but {found} gave {len(table)}.")
-        return table
-
-    def _read(self, path: Path) -> np.ndarray:
-        if path.suffix == ".yml":
-            import yaml
-
-            entries = yaml.safe_load(path.read_bytes())["problems"].values()
-            data = next(entry["data"] for entry in entries if entry["key"] == self.yaml_key)
-            return np.column_stack([*data["inputs"].values(), data["target"]]).astype(np.float64)
-        table = read_table(path)
-        columns = [table.find(n) or table.column(self.headers.get(n, n)) for n in self.columns]
-        return np.column_stack([column.values for column in columns])
+        if path.suffix == ".gz":
+            return table_of(pd.read_csv(path, sep="\t"))
+        entries = yaml.safe_load(path.read_bytes())["problems"].values()
+        data = next(entry["data"] for entry in entries if entry["key"] == self.yaml_key)
+        values = np.column_stack([*data["inputs"].values(), data["target"]]).astype(np.float64)
+        return table_of(pd.DataFrame(values, columns=list(self.columns)))
 
 
 @cache
@@ -91,5 +123,8 @@ def measured_tasks() -> dict[str, MeasuredTask]:
         facts["test_files"] = {
             key: files[path] for key, path in facts.get("test_files", {}).items()
         }
+        if "form" in facts:
+            form = read_form(facts["form"], [*facts["columns"]][:-1], facts["constants"])
+            facts["formula"] = str(first_group(form))
         tasks[name] = MeasuredTask(name, **facts)
     return tasks

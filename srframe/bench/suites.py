@@ -17,6 +17,7 @@ from srframe.expr import WIDE_OPERATORS
 
 _FILES = Path(__file__).parent / "problems"
 _GENERATED_PART = 100
+_FIRST_PRINCIPLES = "first_principles_"
 _MCI_MEASURED = {
     "NDO": "oscillator2", "MSB": "stressstrain", "BDC": "bdc", "SFL": "sfl", "NOMC": "nomc",
     "ECBG": "bactgrow",
@@ -81,6 +82,24 @@ def llmsr() -> Suite:
 def empirical() -> Suite:
     """The measurements behind historic laws."""
     return _measured("hubble", "kepler", "leavitt", "tully", "bode", "nikuradse")
+
+
+def measured() -> Suite:
+    """Classic measured tables from R, each with its textbook model."""
+    return _measured(
+        "Puromycin", "DNase", "Indometh", "Theoph", "Orange", "Loblolly", "ChickWeight",
+        "pressure", "trees", "cars", "mammals", "wtloss", "stormer",
+    )  # fmt: skip
+
+
+def first_principles() -> Suite:
+    """PMLB's 13 tables with a known law."""
+    tasks = (
+        replace(task, name=name.removeprefix(_FIRST_PRINCIPLES))
+        for name, task in measured_tasks().items()
+        if name.startswith(_FIRST_PRINCIPLES)
+    )
+    return Suite.of(tasks, operators=WIDE_OPERATORS)
 
 
 def _measured(*names: str) -> Suite:
