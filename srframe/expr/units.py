@@ -1,5 +1,6 @@
 """Units: reading them with Pint, and following them through a formula."""
 
+import math
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -11,13 +12,15 @@ from srframe.errors import InputError
 from srframe.expr.definitions import written_out
 from srframe.expr.expression import Expression, is_numeric
 from srframe.expr.operators import OPERATORS, UnitRule
+from srframe.expr.unit_spelling import DEFINITIONS, other_meaning, respell
 
 BASE_UNITS = {
     "[length]": "m", "[mass]": "kg", "[time]": "s", "[current]": "A",
     "[temperature]": "K", "[substance]": "mol", "[luminosity]": "cd",
 }  # fmt: skip
 MAX_UNIT_CHARACTERS = 200
-_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z])(-?\d)(?=$|[ */.)])")  # As in "kg m-3".
+# Pint works out numeric powers, and a tower of them would never finish.
+_TOWER = re.compile(r"\*\*[^A-Za-zμΩÅ]*\*\*|(?<![^\W\d])\d[\s)]*\*\*")
 _SCALE_OFFSETS = {"degree_Celsius": 273.15, "degree_Fahrenheit": 459.67}
 _TOLERANCE = 1e-9
 
@@ -26,27 +29,41 @@ _TOLERANCE = 1e-9
 def _registry() -> Any:
     import pint
 
-    registry: Any = pint.UnitRegistry()
-    registry.define("@alias astronomical_unit = AU")
+    registry: Any = pint.UnitRegistry(on_redefinition="ignore")
+    registry.load_definitions(DEFINITIONS)
     return registry
 
 
 @cache
 def parse_unit(text: str) -> Any:
     """The Pint unit that `text` names. "", "1" and "-" are dimensionless."""
-    # Pint works out numeric powers, and a tower of them would never finish.
-    is_tower = re.search(r"(\*\*|\^)[^A-Za-z]*(\*\*|\^|[⁰¹²³⁴-⁹])|[\d⁰¹²³⁴-⁹][\s)]*(\*\*|\^)", text)
     try:
-        if is_tower or len(text) > MAX_UNIT_CHARACTERS:
+        if len(text) > MAX_UNIT_CHARACTERS:
             raise ValueError(text)
-        return _registry().parse_units(
-            "" if text.strip() in ("1", "-") else _BARE_EXPONENT.sub(r"**\1", text)
-        )
+        spelled = respell(text, lambda word: bool(_registry().parse_unit_name(word)))
+        if _TOWER.search(spelled):
+            raise ValueError(text)
+        return _registry().parse_units("" if spelled in ("1", "-") else spelled)
     except Exception as error:  # Pint lets its tokenizer's and evaluator's errors through.
         raise InputError(
             f"Unknown unit {text[:MAX_UNIT_CHARACTERS]!r}. "
             "Write units like kg, m/s**2 or mV, and 1 for none."
         ) from error
+
+
+def is_same_unit(first: str, second: str) -> bool:
+    """Whether a number means the same in both, as in mM and mmol/L."""
+    one, other = parse_unit(first), parse_unit(second)
+    try:
+        return one == other or all(math.isclose((x * one).m_as(other), x) for x in (1.0, 2.0))
+    except (TypeError, ValueError):  # Pint's errors for other dimensions and for offsets.
+        return False
+
+
+def doubt_about(text: str) -> str | None:
+    """A note on how a spelling with two meanings is read."""
+    advice = other_meaning(text)
+    return advice and f"The unit {text!r} is read as {parse_unit(text)}. {advice}"
 
 
 def scale_offset(unit: str | None) -> float:

@@ -1,10 +1,7 @@
 """The units that a formula's constants must have, given those of the columns."""
 
-import math
-
-from srframe.errors import InputError
 from srframe.expr import Expression, constant
-from srframe.expr.units import constant_units, is_scale_offset, parse_unit
+from srframe.expr.units import constant_units, is_same_unit, is_scale_offset
 from srframe.problem.problem import Problem
 
 
@@ -41,15 +38,8 @@ def units_of_constants(problem: Problem, expression: Expression) -> list[str] | 
     units |= {c.name: c.unit for c in problem.constants if c.unit and c.low == c.high}
     needed = constant_units(expression, {n: u for n, u in units.items() if u}, problem.target.unit)
     return needed and [
-        declared[leaf.name] if _is_same_unit(unit, declared.get(leaf.name)) else unit
+        declared[leaf.name]
+        if leaf.name in declared and is_same_unit(unit, declared[leaf.name])
+        else unit
         for leaf, unit in zip(expression.constants, needed, strict=True)
     ]
-
-
-def _is_same_unit(unit: str, other: str | None) -> bool:
-    if other is None or unit == other:
-        return unit == other
-    try:
-        return math.isclose((1.0 * parse_unit(unit)).m_as(parse_unit(other)), 1)
-    except (TypeError, InputError):  # Pint's errors for other dimensions and for offsets.
-        return False
