@@ -8,7 +8,7 @@ import numpy as np
 
 from srframe.errors import InputError
 from srframe.expr import Constant, Operator, parse, register_operator
-from srframe.expr.units import parse_unit, scale_offset
+from srframe.expr.units import doubt_about, is_same_unit, parse_unit, scale_offset
 from srframe.problem.problem import Problem, Variable
 from srframe.problem.spec import ProblemSpec
 from srframe.tables.headers import find_header, in_symbols, split_header, symbols_for
@@ -57,6 +57,7 @@ def pose(
     *inputs, output = _variables(spec, [*headers, target], [entry.name for entry in constants])
     is_strict = any(column.unit is not None for _, column in spec.column_specs())
     notes = _check_units(inputs, output) if is_strict else []
+    notes += _remarks_on_units([*inputs, output])
     if is_strict:
         constants += _scale_offsets([*inputs, output], constants)
     columns = {column.name: column.label for column in inputs}
@@ -192,6 +193,16 @@ def _place(name: str, headers: Sequence[str], role: str) -> int:
         known = list_some([repr(header) for header in headers], 30)
         raise InputError(f"The {role} column {name!r} is not among {known}.")
     return place
+
+
+def _remarks_on_units(columns: Sequence[Variable]) -> list[str]:
+    """How a spelling with two meanings is read, and where a given unit overrules a header's."""
+    notes = [doubt_about(column.unit) for column in columns if column.unit]
+    for column in columns:
+        stated = split_header(column.label)[1]
+        if stated and column.unit and not is_same_unit(stated, column.unit):
+            notes.append(f"{column.label!r} is taken to be in {column.unit}, and not converted.")
+    return list(dict.fromkeys(filter(None, notes)))
 
 
 def _check_units(inputs: list[Variable], target: Variable) -> list[str]:
