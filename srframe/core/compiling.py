@@ -7,6 +7,7 @@ from typing import Any
 from numba.core import event
 
 from srframe.core.budget import Budget
+from srframe.kernels.jit import cache_faults
 
 
 class _Span(event.Listener):
@@ -24,13 +25,18 @@ class _Span(event.Listener):
 def compiling_announced(
     notify: Callable[[str], None], budget: Budget | None = None
 ) -> Iterator[None]:
-    announced = False
+    told: set[str] = set()
 
     def announce() -> None:
-        nonlocal announced
-        if not announced:
-            announced = True
-            notify("Compiling kernels. They are cached, and the time is not counted.")
+        text = "Compiling kernels. They are cached, and the time is not counted."
+        if cache_faults:
+            text = (
+                f"Compiling kernels, which cannot be cached: {cache_faults[0]}. "
+                "To save this time in later runs, set NUMBA_CACHE_DIR to a folder with room."
+            )
+        if text not in told:
+            told.add(text)
+            notify(text)
 
     budget = budget or Budget(None, None)
     with (
@@ -38,3 +44,5 @@ def compiling_announced(
         event.install_listener("numba:compiler_lock", _Span(budget.pause, budget.resume)),
     ):
         yield
+    if told:
+        announce()  # A full disk shows only once a kernel is saved.

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,12 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import caching, ccallback, dispatcher
 from platformdirs import user_cache_path
 
 from srframe.expr import definitions, operators
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _PRIVATE: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+cache_faults: list[OSError] = []
+"""Why kernels could not be cached. They still run."""
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -41,13 +46,40 @@ def cached_beside(function: Callable[..., Any]) -> Iterator[None]:
     """
     chosen = numba.config.CACHE_DIR
     root = Path(chosen) if chosen else user_cache_path("srframe")
-    numba.config.CACHE_DIR = str(
-        root / f"kernels-{_digest(Path(inspect.getfile(function)).parent)}"
-    )
+    folder = root / f"kernels-{_digest(Path(inspect.getfile(function)).parent)}"
+    numba.config.CACHE_DIR = str(folder)
+    # Left to itself, Numba turns to the source's folder, and raises if it cannot write there.
+    kind = _Cache if _is_writable(folder) else lambda _: caching.NullCache()
+    _cache_with(kind)
     try:
         yield
     finally:
         numba.config.CACHE_DIR = chosen
+        _cache_with(caching.FunctionCache)
+
+
+def _cache_with(kind: Any) -> None:
+    for module in (dispatcher, ccallback):
+        vars(module)["FunctionCache"] = kind
+
+
+class _Cache(caching.FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError as error:
+            cache_faults.append(error)
+
+
+@cache
+def _is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        cache_faults.append(error)
+        return False
+    return True
 
 
 @cache
