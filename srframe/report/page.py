@@ -13,13 +13,15 @@ from markupsafe import Markup, escape
 
 from srframe.expr import Expression, to_latex, to_python, variable
 from srframe.report import wording
+from srframe.report.picking import picked
 from srframe.runs import storage
 from srframe.runs.record import Equation, Run
 
 _PLAIN_NAME = re.compile(r"[A-Za-z]+_?[A-Za-z0-9]*")
 
 
-def render_page(runs: Sequence[Run]) -> str:
+def render_page(runs: Sequence[Run], index: int | None = None) -> str:
+    runs = [picked(run, index) for run in runs]
     return _template("page.html").render(runs=[(run, _images(run)) for run in runs])
 
 
