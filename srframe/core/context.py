@@ -48,6 +48,7 @@ class Context:
         self.budget = Budget(self.options.seconds_allowed, self.options.max_candidates, clock)
         self.parts: dict[str, Any] = {}  # By role. The Proposer is built last.
         self.notes: dict[str, Any] = {}  # JSON values that parts want in the result.
+        self.options_taken: set[str] = set()  # Such as "learn". The others are announced.
         self.services: dict[str, Any] = {}
         self.service_states: dict[str, Any] = {}
 

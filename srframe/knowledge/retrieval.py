@@ -31,6 +31,7 @@ class Retriever:
     def __init__(self, context: Context, default: str = NONE) -> None:
         self.context = context
         self.settings = context.settings_for("knowledge", KnowledgeSettings)
+        context.options_taken.add("knowledge")
         chosen, learn = context.options.knowledge, context.options.learn
         self._named = _paths(chosen)
         if learn and own_file(learn).exists():

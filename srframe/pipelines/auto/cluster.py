@@ -15,6 +15,7 @@ class ClusterIslands:
     """The number of islands is fixed, so the result does not depend on the number of workers."""
 
     def __init__(self, context: Context, islands: int) -> None:
+        context.options_taken.add("scheduler")
         self._client = connect(str(context.options.scheduler))
         self.context, self.islands = context, islands
         sample = context.problem.rows.covering(context.engine_settings.search_rows, context.rng)

@@ -59,6 +59,7 @@ class SrllmProposer(Proposer):
         self._log = context.notes.setdefault(
             "srllm", {"evolutions": 0, "sac_starts": 0, "first_sac_start": None}
         )
+        context.options_taken.add("device")
         self._knowledge: Any = None
         if context.llm != "none" or context.options.knowledge or context.options.learn:
             from srframe.pipelines.srllm.knowledge_loop import KnowledgeLoop
