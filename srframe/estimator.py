@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import (
-    assert_all_finite,
     check_array,
     check_consistent_length,
     check_random_state,
@@ -23,8 +23,12 @@ from srframe.runs import storage
 from srframe.runs.api import load_runs
 from srframe.runs.formula import Formula
 from srframe.runs.record import Run
-from srframe.tables.readers import header_of, table_of
+from srframe.tables.headers import SINCE
+from srframe.tables.matrices import MissingValues, column_like, labels_of, matrix_of
+from srframe.tables.missing import SMALLEST_CODE
+from srframe.tables.readers.frames import array_of, named_columns
 from srframe.tables.selection import number_groups
+from srframe.tables.table import list_some
 from srframe.threads import usable_cores
 
 if TYPE_CHECKING:
@@ -74,6 +78,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         validation: float | None = None,
         split: str | None = None,
         description: str = "",
+        missing: Any = None,
         llm: str | None = None,
         model: str | None = None,
         knowledge: str | None = None,
@@ -101,6 +106,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         self.validation = validation
         self.split = split
         self.description = description
+        self.missing = missing
         self.llm = llm
         self.model = model
         self.knowledge = knowledge
@@ -131,35 +137,53 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         from srframe.problem.study import pose
         from srframe.runs import session
 
-        labels, target_labels = _labels_of(X), _labels_of(y)
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, multi_output=True)
-        Y = np.asarray(y, np.float64).reshape(len(X), -1)
-        self.column_labels_ = labels
-        headers = _names(variable_names if variable_names is not None else labels, "x", X.shape[1])
-        targets = _names(target_labels, "y", Y.shape[1])
+        has_names, missing = _has_text_labels(X), MissingValues(self.missing)
+        inputs, outputs = (
+            matrix_of(X, X_units if isinstance(X_units, Mapping) else None),
+            matrix_of(y),
+        )
+        as_floats = {
+            "dtype": np.float64,
+            "ensure_all_finite": "allow-nan" if missing.takes_nan else True,
+        }
+        checks = (as_floats, as_floats | {"ensure_2d": False})
+        X, y = validate_data(self, inputs.values, outputs.values, validate_separately=checks)
+        check_consistent_length(X, y, groups, split_by)
+        Y, self.column_labels_ = y.reshape(len(X), -1), inputs.labels
+        if inputs.labels and has_names:
+            self.feature_names_in_ = np.array(inputs.labels, dtype=object)
+        headers = _names(
+            inputs.labels if variable_names is None else variable_names, "x", X.shape[1]
+        )
+        targets = _names(outputs.labels, "y", Y.shape[1])
         targets = [f"{name} (target)" if name in headers else name for name in targets]
-        check_consistent_length(X, groups, split_by)
         options, units = self._options(), _units(X_units, headers) | _units(y_units, targets)
+        headers = [header + inputs.times.get(k, "") for k, header in enumerate(headers)]
         said = descriptions or {}
+        per_row = {
+            "weights": _per_row(sample_weight, "sample_weight", len(X)),
+            "errors": _per_row(errors, "errors", len(X)),
+            "groups": None if groups is None else _complete(labels_of(groups), "groups"),
+            "split_keys": None if split_by is None else _split_keys(split_by),
+        }
         studies = []
         for target, values in zip(targets, Y.T, strict=True):
             others = set(targets) - {target}
+            rows, notes = missing.complete_rows([*zip(X.T, headers, strict=True), (values, target)])
             study = pose(
                 self._spec(
                     *({k: v for k, v in d.items() if k not in others} for d in (units, said))
                 ),
-                X,
-                np.ascontiguousarray(values),
+                X[rows],
+                np.ascontiguousarray(values[rows]),
                 headers,
                 target,
-                weights=_per_row(sample_weight, "sample_weight", len(X)),
-                errors=_per_row(errors, "errors", len(X)),
-                groups=_as_labels(groups),
-                split_keys=np.asarray(split_by) if split_by is not None else None,
+                **{name: v if v is None else v[rows] for name, v in per_row.items()},
                 seed=options.seed,
             )
             # In scikit-learn, a weight of 2 and a repeated row mean the same.
-            studies.append(replace(study, merges_repeats=len(X) <= _MERGED_ROWS))
+            merges = len(X) <= _MERGED_ROWS
+            studies.append(replace(study, merges_repeats=merges, notes=(*notes, *study.notes)))
         folder = None if self.out is None else storage.new_folder(Path(self.out))
         with ExitStack() as stack:
             return self._take(session.start(studies, options, folder, self._listeners(stack)))
@@ -173,7 +197,10 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         self._register_operators()
         with ExitStack() as stack:
             listeners = self._listeners(stack)
-            return self._take(session.resume(Path(self.out), time_limit, max_candidates, listeners))
+            own = self._options().model_dump(include={"jobs", "llm", "model", "knowledge", "learn"})
+            return self._take(
+                session.resume(Path(self.out), time_limit, max_candidates, listeners, **own)
+            )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -187,7 +214,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         """`index` picks a row of `equations_` in place of the chosen one."""
         formulas = [run.equation(index).formula for run in self._fitted_runs()]
         columns, count = self._columns(X, formulas)
-        numbers = None if groups is None else self._group_numbers(X, groups)
+        numbers = None if groups is None else self._group_numbers(count, groups)
         jobs = self._jobs() if count > _SMALL_CELLS else 1
         values = [formula.on_columns(columns, count, numbers, jobs) for formula in formulas]
         return values[0] if len(values) == 1 else np.column_stack(values)
@@ -198,9 +225,15 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         """A data frame of prediction, lower, upper and outside (the training range)."""
         import pandas as pd
 
-        rows = getattr(X, "index", None) if hasattr(X, "columns") else None
-        check_is_fitted(self, "runs_")
-        X, numbers = _finite(self._validated(X)), self._group_numbers(X, groups)
+        rows = X.index if isinstance(X, pd.DataFrame) else None
+        formulas = [run.equation(index).formula for run in self._fitted_runs()]
+        columns, count = self._columns(X, formulas)
+        X, numbers = (
+            np.zeros((count, self.n_features_in_), order="F"),
+            self._group_numbers(count, groups),
+        )
+        for place in {place for formula in formulas for place in formula.places}:
+            X[:, place] = columns[place]
 
         def frame(run: Run) -> Any:
             equation = run.equation(index)
@@ -216,7 +249,13 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         """R² of the predictions."""
         from sklearn.metrics import r2_score
 
-        return r2_score(y, self.predict(X, groups=groups), sample_weight=sample_weight)
+        predictions, y = self.predict(X, groups=groups), np.asarray(matrix_of(y).values, np.float64)
+        check_consistent_length(predictions, y)
+        weights, targets = _per_row(sample_weight, "sample_weight", len(y)), y.reshape(len(y), -1).T
+        rows, _ = MissingValues(self.missing).complete_rows((values, "y") for values in targets)
+        return r2_score(
+            y[rows], predictions[rows], sample_weight=weights if weights is None else weights[rows]
+        )
 
     def sympy(self, index: int | None = None) -> Any:
         return self._each(lambda run: run.equation(index).formula.sympy())
@@ -243,6 +282,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = MissingValues(self.missing).takes_nan
         tags.non_deterministic = self.max_candidates is None or self.time_limit is not None
         return tags
 
@@ -270,7 +310,11 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         return values[0] if len(values) == 1 else values
 
     def _take(self, ended: "Ended") -> Self:
+        from srframe.runs.unused_options import UNUSED, sentence_on
+
         self._adopt(ended.runs)
+        if unused := ended.runs[0].notes.get(UNUSED):
+            warnings.warn(sentence_on(unused, self.pipeline), stacklevel=3)
         if ended.failure:
             raise ended.failure  # The best so far is in place all the same.
         return self
@@ -279,7 +323,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         from srframe.expr.operators import BUILT_IN
 
         self.runs_ = runs
-        headers = list(runs[0].best.formula.symbols.values())
+        headers = [SINCE.sub("", h).rstrip() for h in runs[0].best.formula.symbols.values()]
         if not hasattr(self, "n_features_in_"):
             self.n_features_in_, self.column_labels_ = len(headers), None
             if headers != _names(None, "x", len(headers)):
@@ -304,32 +348,51 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             and X.size > 0
             and "feature_names_in_" not in vars(self)
         )
-        if not is_plain:
-            is_frame = hasattr(X, "iloc") and X.ndim == 2 and X.size > _SMALL_CELLS
-            X = self._validated(X, skip_check_array=is_frame)
-        if X.size <= _SMALL_CELLS:
-            return _finite(X).T, len(X)
+        is_tame = is_plain and self.missing is None and X.size <= _SMALL_CELLS
+        if is_tame and np.count_nonzero(abs(X) < SMALLEST_CODE) == X.size:
+            return X.T, len(X)
+        missing, headers = MissingValues(self.missing), list(formulas[0].symbols.values())
         places = {place for formula in formulas for place in formula.places}
-        if isinstance(X, np.ndarray):
-            return {place: _finite(X[:, place]) for place in places}, len(X)
-        return {place: _finite(_as_floats(X.iloc[:, place])) for place in places}, len(X)
+        if is_plain or (named := named_columns(X)) is None:
+            if not is_plain:
+                checks = {"dtype": np.float64, "reset": False, "ensure_all_finite": False}
+                X = validate_data(self, array_of(X), **checks)
+            columns, count = X.T, len(X)
+        else:
+            self._check_labels(X, [label for label, _ in named])
+            count = len(named[0][1])
+            if count * len(named) <= _SMALL_CELLS:
+                columns = np.array(
+                    [column_like(v, h) for (_, v), h in zip(named, headers, strict=True)]
+                )
+            else:
+                columns = {k: column_like(named[k][1], headers[k]) for k in places}
+        if count * len(headers) <= _SMALL_CELLS:
+            missing.check_finite(columns)
+        spans = self.runs_[0].ranges
+        return {k: missing.as_nan(columns[k], headers[k], spans[k]) for k in places}, count
 
-    def _validated(self, X: Any, **options: bool) -> Any:
-        # scikit-learn compares the names of columns only if they are strings.
-        if not hasattr(self, "feature_names_in_") and self.column_labels_:
-            labels = _labels_of(X)
-            if labels and labels != self.column_labels_:
-                raise InputError(f"X has the columns {labels}, but fit had {self.column_labels_}.")
-        return validate_data(
-            self, X, dtype=np.float64, reset=False, ensure_all_finite=False, **options
-        )
+    def _check_labels(self, X: Any, labels: list[str]) -> None:
+        known = self.column_labels_ or list(getattr(self, "feature_names_in_", ()))
+        if hasattr(self, "feature_names_in_") and not _has_text_labels(X):
+            warnings.warn(
+                "X has no feature names, so its columns are taken in order.", stacklevel=4
+            )
+        elif known and labels != known:
+            raise InputError(
+                "The feature names should match those that were passed during fit. "
+                f"X has the columns {list_some(labels, 30)}, but fit had {list_some(known, 30)}."
+            )
+        if len(labels) != self.n_features_in_:
+            raise InputError(f"X has {len(labels)} features, but fit had {self.n_features_in_}.")
 
-    def _group_numbers(self, X: Any, groups: Any) -> np.ndarray | None:
+    def _group_numbers(self, count: int, groups: Any) -> np.ndarray | None:
         known = self.runs_[0].best.formula.group_labels
         if groups is None or not known:
             return None
-        check_consistent_length(X, groups)
-        return number_groups(_as_labels(groups), known)
+        if len(labels := labels_of(groups)) != count:
+            raise InputError(f"groups has {len(labels)} labels, but there are {count} rows.")
+        return number_groups(labels, known)
 
     def _jobs(self) -> int:
         """None and -1 are all cores, and -2 all but one."""
@@ -394,11 +457,9 @@ def _front_frame(run: Run) -> Any:
     )
 
 
-def _labels_of(table: Any) -> list[str] | None:
-    if hasattr(table, "columns"):
-        return [header_of(label) for label in table.columns]
-    name = getattr(table, "name", None)
-    return None if name is None else [header_of(name)]
+def _has_text_labels(frame: Any) -> bool:
+    """scikit-learn keeps the names of columns only if they are strings. pandas allows others."""
+    return not hasattr(frame, "iloc") or all(isinstance(label, str) for label in frame.columns)
 
 
 def _names(labels: Sequence[str] | None, stem: str, count: int) -> list[str]:
@@ -421,7 +482,7 @@ def _units(units: Any, names: list[str]) -> dict[str, str]:
 def _per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
     if values is None:
         return None
-    values = np.full(rows, values) if np.isscalar(values) else values
+    values = np.full(rows, values) if np.isscalar(values) else array_of(values)
     values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     if values.shape != (rows,):
         raise InputError(f"{name} has shape {values.shape}, but there are {rows} rows.")
@@ -430,22 +491,12 @@ def _per_row(values: Any, name: str, rows: int) -> np.ndarray | None:
     return values
 
 
-def _as_labels(groups: Any) -> Any:
-    if groups is None:
-        return None
-    array = np.ravel(groups)
-    if array.dtype.kind == "f":
-        return table_of({"groups": array}).columns[0].labels()  # 7.0 is "7".
-    return array.astype(str).astype(object)
+def _complete(labels: np.ndarray, name: str) -> np.ndarray:
+    if (labels == "").any():
+        raise InputError(f"{name} is missing in row {np.argmax(labels == '')}.")
+    return labels
 
 
-def _as_floats(column: Any) -> np.ndarray:
-    if column.dtype == np.float64:
-        return column.to_numpy()
-    return check_array(column, ensure_2d=False, dtype=np.float64, input_name="X")
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    if np.count_nonzero(np.isfinite(values)) < values.size:
-        assert_all_finite(values, input_name="X")  # For scikit-learn's own message.
-    return values
+def _split_keys(split_by: Any) -> np.ndarray:
+    _complete(labels_of(split_by), "split_by")
+    return np.asarray(array_of(split_by, is_label=True))

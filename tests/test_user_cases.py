@@ -220,7 +220,7 @@ def test_what_is_left_out_is_counted_and_named_and_an_index_is_never_an_input(da
     frame.loc[[3, 4], "x"] = np.nan, np.inf
     frame.to_csv(data, na_rep="NA")
     result = srframe("run", data, "--max-candidates", 500, "--out", data.with_name("run"), "--json")
-    assert "Left out 3 columns" in result.stderr and "day (text" in result.stderr
+    assert "Left out 3 columns" in result.stderr and "day (dates" in result.stderr
     assert "2 of 60 rows: line 5 (x: missing), line 6 (x: infinite)" in result.stderr
     assert [json.loads(result.stdout)[key] for key in ("symbols", "rows")] == [{"x": "x"}, 58]
 

@@ -1,5 +1,6 @@
 """From a problem file or a table on disk to one study for each target."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,16 @@ from srframe.problem.problem import Problem
 from srframe.problem.spec import ProblemSpec
 from srframe.problem.study import HeldRows, Study, pose, register_operators
 from srframe.tables.headers import in_symbols, symbols_for
+from srframe.tables.matching import matching, numbers_like
 from srframe.tables.readers import read_table, table_of
-from srframe.tables.selection import complete_rows, number_groups, select, stack
+from srframe.tables.selection import complete_rows, fault_of, number_groups, select, stack
 from srframe.tables.table import Column, Table, list_some
+from srframe.tables.times import as_elapsed, holds_times, refuse_midnight, times_of
+
+_FOR_A_SEARCH = (
+    "guesses", "template", "operators", "required", "max_size", "max_depth", "validation", "split",
+    "split_by",
+)  # fmt: skip
 
 
 def load_problems(path: str | Path, *, seed: int = 0, **given: Any) -> list[Study]:
@@ -28,7 +36,7 @@ def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str
     """The study whose inputs are the columns that a formula names, and the formula in symbols."""
     is_path = isinstance(data, str | Path)
     spec = ProblemSpec.read(data if is_path else None, **given)
-    table = table_of(data, [spec.group]) if spec.data is None else _read(spec)
+    table = _read(spec) if spec.data else _of_frame(data, spec)
     register_operators(spec)
     targets = _columns(table, spec.target)
     if len(targets) > 1:
@@ -37,6 +45,9 @@ def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str
         target = targets[0].header if targets else None
         spec = spec.model_copy(update={"inputs": _named_in(formula, table, spec, target)})
     (study,) = studies_of(table, spec)
+    if idle := [name for name in _FOR_A_SEARCH if getattr(spec, name)]:
+        note = f"Not used, as fitting a given formula is no search: {', '.join(idle)}."
+        study = replace(study, notes=(*study.notes, note))
     columns = {column.name: column.label for column in study.problem.inputs}
     return study, in_symbols(formula, columns, spec.constants)
 
@@ -75,26 +86,85 @@ def restate(problem: Problem, seed: int = 0, **given: Any) -> Study:
         c.name: {key: value for key, value in vars(c).items() if key != "name"}
         for c in problem.constants
     }
-    spec = ProblemSpec.checked(own | {k: v for k, v in given.items() if v is not None})
-    return studies_of(table_of(data), spec, seed)[0]
+    spec = ProblemSpec.checked(
+        {"missing": (), **own} | {k: v for k, v in given.items() if v is not None}
+    )
+    return studies_of(_of_frame(data, spec), spec, seed)[0]
 
 
 def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
-    targets = _columns(table, spec.target)
     for name, _ in spec.column_specs():
         table.column(name)
+    table, spec = _with_elapsed_times(table, spec)
+    targets = _columns(table, spec.target)
     studies = [_study(table, spec, target.header, targets, seed) for target in targets]
     studies = studies or [_study(table, spec, None, [], seed)]
     if spec.test is None:
         return studies
-    test = read_table(spec.test, decimal=spec.decimal, labels=[spec.group])
+    problem = studies[0].problem
+    test = read_table(
+        spec.test,
+        decimal=spec.decimal,
+        encoding=spec.encoding,
+        missing=spec.missing,
+        labels=[spec.group],
+        spans={
+            c.label: (x.min(), x.max()) for c, x in zip(problem.inputs, problem.X.T, strict=True)
+        },
+    )
     return [_with_test(study, test) for study in studies]
 
 
 def _read(spec: ProblemSpec) -> Table:
     assert spec.data is not None
     labels = [spec.group, spec.split_by if spec.split == "group" else None]
-    return read_table(spec.data, sheet=spec.sheet, decimal=spec.decimal, labels=labels)
+    options = {name: getattr(spec, name) for name in ("sheet", "decimal", "encoding", "missing")}
+    return read_table(spec.data, labels=labels, **options)
+
+
+def _of_frame(data: Any, spec: ProblemSpec) -> Table:
+    table = table_of(data, [spec.group], decimal=spec.decimal, missing=spec.missing)
+    idle = [name for name in ("sheet", "encoding") if getattr(spec, name) and not spec.test]
+    return replace(
+        table, notes=[*(f"--{n} is not used: no file is read." for n in idle), *table.notes]
+    )
+
+
+def _with_elapsed_times(table: Table, spec: ProblemSpec) -> tuple[Table, ProblemSpec]:
+    """Turn dates and times into numbers, where the user names them or there is no other input."""
+    roles = [spec.group, spec.weights, spec.errors, spec.split_by if spec.split != "time" else None]
+    taken = [table.find(name) for name in roles if name]
+    free = [column for column in table.columns if column not in taken]
+    if not (timed := [column for column in free if holds_times(column)]):
+        return table, spec
+    targets = _columns(table, spec.target)
+    units = {table.column(name): said.unit for name, said in spec.column_specs() if said.unit}
+    if spec.inputs is not None:
+        used = [*targets, *_columns(table, spec.inputs)]
+    else:
+        numbers = [c for c in free if not fault_of(c) and c not in targets]
+        formulas = " ".join([spec.template or "", *spec.guesses])
+        used = [*targets, *units, *numbers, *filter(None, map(table.find, spec.required))]
+        used += [
+            c for c in timed if re.search(rf"\b{re.escape(c.name)}\b", formulas, re.IGNORECASE)
+        ]
+        if len(numbers) <= (not targets):
+            used += timed
+    for column in timed:
+        if column not in used:
+            continue
+        if len(timed) == 1:
+            refuse_midnight(column)
+        elapsed = as_elapsed(column, units.get(column))
+        note = f"{column.header!r} is taken as {elapsed.header.rpartition('[')[2][:-1]}."
+        table = table.replacing(column, elapsed, note)
+    if not spec.target:  # Dates in the last column are still no target.
+        others = [c for c in table.columns if c in free and not fault_of(c)]
+        inputs = _columns(table, spec.inputs or ())
+        spec = spec.model_copy(
+            update={"target": [c.header for c in others if c not in inputs][-1:]}
+        )
+    return table, spec
 
 
 def _columns(table: Table, names: Sequence[str]) -> list[Column]:
@@ -115,7 +185,7 @@ def _study(
         for name in (spec.weights, spec.errors, spec.group, spec.split_by)
     )
     # A time in numbers stays an input: the order of rows is no reason to lose it.
-    is_input_too = split_by is not None and spec.split == "time" and split_by.cells.text is None
+    is_input_too = split_by is not None and spec.split == "time" and not fault_of(split_by)
     chosen = select(
         table,
         target,
@@ -154,26 +224,28 @@ def _study(
 def _split_keys(column: Column, rows: np.ndarray, split: str | None) -> np.ndarray:
     if split != "time":
         return column.labels()[rows]
-    if column.cells.text is None:
-        return column.values[rows]
-    try:
-        return column.labels()[rows].astype("datetime64[us]")
-    except ValueError:
+    keys = times_of(column)[rows] if holds_times(column) else column.values[rows]
+    if np.isnan(keys).any():
         raise InputError(
             f"The times in {column.header!r} must be numbers or dates like 2024-03-01 14:30. "
             "Leave out --split-by to take the rows in the file's order."
-        ) from None
+        )
+    return keys
 
 
 def _with_test(study: Study, table: Table) -> Study:
     problem = study.problem
-    headers = [column.label for column in (*problem.inputs, problem.target)]
-    *inputs, target = (table.matching(header, headers) for header in headers)
-    group = [table.matching(study.group)] if study.group else []
+    columns = (*problem.inputs, problem.target)
+    headers = [column.label for column in columns]
+    *inputs, target = (
+        numbers_like(matching(table, c.label, headers), c.label, c.unit) for c in columns
+    )
+    group = [matching(table, study.group)] if study.group else []
     rows, notes = complete_rows(table, [*inputs, target], group)
     groups = number_groups(group[0].labels()[rows], problem.group_labels) if group else None
+    source = Path(table.source).name  # A run keeps these notes, and stores no path.
     return replace(
         study,
         test=HeldRows(stack(inputs, rows), target.values[rows], groups),
-        notes=(*study.notes, *(f"In {table.source}: {note}" for note in notes)),
+        notes=(*study.notes, *(f"In {source}: {note}" for note in (*table.notes, *notes))),
     )

@@ -10,12 +10,14 @@ from pydantic import BeforeValidator, Field
 from srframe.errors import InputError
 from srframe.expr import Constant
 from srframe.problem.validated import Validated
-from srframe.tables.lists import split_list
+from srframe.tables.headers import unit_for
+from srframe.tables.lists import split_list, split_values
 
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: split_list(v) if isinstance(v, str) else v)
 ]
 Formulas = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Values = Annotated[tuple[str, ...], BeforeValidator(split_values)]
 
 
 class ColumnSpec(Validated):
@@ -44,6 +46,8 @@ class ProblemSpec(Validated):
     test: Path | None = None
     sheet: str | None = None
     decimal: str | None = None
+    encoding: str | None = None
+    missing: Values | None = None
     name: str = ""
     description: str = ""
     domain: str = ""
@@ -87,7 +91,11 @@ class ProblemSpec(Validated):
             (name, ColumnSpec.checked(_as_table(value, "description"), f"columns.{name}"))
             for name, value in self.columns.items()
         ]
-        return described + [(name, ColumnSpec(unit=unit)) for name, unit in self.units.items()]
+        described += [(name, ColumnSpec(unit=unit)) for name, unit in self.units.items()]
+        return [
+            (name, said.model_copy(update={"unit": said.unit and unit_for(name, said.unit)}))
+            for name, said in described
+        ]
 
     def declared_constants(self) -> list[Constant]:
         return [
@@ -108,6 +116,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if "data" not in values:
         raise InputError(f'{path} names no table. Add a line such as: data = "measurements.csv"')
     for key in ("data", "test"):
-        if isinstance(values.get(key), str):
+        if isinstance(values.get(key), str) and values[key] != "-":
             values[key] = path.parent / Path(values[key]).expanduser()
     return {"name": path.stem, **values}

@@ -5,8 +5,10 @@ from typing import TextIO
 
 import numpy as np
 
+from srframe.runs import storage
 from srframe.runs.record import Run
-from srframe.tables.headers import symbols_for
+from srframe.tables.headers import split_header, symbols_for
+from srframe.tables.matching import matching, numbers_like
 from srframe.tables.selection import number_groups
 from srframe.tables.stray_rows import stray_rows
 from srframe.tables.table import Table, list_some
@@ -36,6 +38,7 @@ def write_csv(columns: dict[str, np.ndarray], file: TextIO) -> None:
         cells = [map(repr, v[start : start + _CHUNK_ROWS].tolist()) for v in columns.values()]
         rows = cells[0] if len(cells) == 1 else map(",".join, zip(*cells, strict=True))
         file.write("\n".join(rows) + "\n")
+    file.flush()  # So that a full disk is an error of the command.
 
 
 def _predict(
@@ -47,12 +50,19 @@ def _predict(
     X = np.zeros((len(table), len(formula.symbols)), order="F")
     is_complete = np.ones(len(table), dtype=bool)
     headers = [*formula.symbols.values(), formula.target]
+    units, notes = storage.units_of_inputs(run.folder), []
     for place in formula.places:
-        X[:, place] = table.matching(headers[place], headers).values
+        header = headers[place]
+        column, unit = matching(table, header, headers), units.get(header)
+        X[:, place] = numbers_like(column, header, unit).values
+        if column.unit and not (unit or split_header(header)[1]):
+            notes.append(
+                f"{header!r} had no unit in training, so {column.header!r} is used as it is."
+            )
         is_complete &= np.isfinite(X[:, place])
     groups = None
     if formula.group and formula.group_constants:
-        labels = table.matching(formula.group).labels()
+        labels = matching(table, formula.group).labels()
         is_complete &= labels != ""
         for row in stray_rows(table):  # "Mean" is no new group.
             is_complete[row] &= labels[row] in formula.group_labels
@@ -71,7 +81,7 @@ def _predict(
         "The formula is not finite": is_complete & ~np.isfinite(columns["prediction"]),
         "An input is outside its training range": is_outside,
     }
-    return columns, [
+    return columns, notes + [
         f"{words} in {rows.sum():,} of {len(table):,} rows (lines {list_some(table.lines[rows])})."
         for words, rows in marked.items()
         if rows.any()

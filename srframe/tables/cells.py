@@ -13,7 +13,9 @@ import numpy as np
 
 from srframe.errors import InputError
 
-MISSING = frozenset({"", "-", "--", "?", ".", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"})
+MISSING = frozenset(
+    {"", "-", "--", "?", ".", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "nat", "–", "—"}
+)
 
 
 def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -26,6 +28,14 @@ _NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
 _NO_NUMBER = re.compile(r"\d-|[:/a-cghj-mo-su-xzA-CGHJ-MO-SU-XZ⁰¹²³⁴-⁹]")
 _PLAIN_DECIMAL = re.compile(r"([-+]?\d+)[.,](\d+)")
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
+_QUANTITY = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\W\d_].*|[°℃].*)")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    rf"(?:[a-z]+,? )?(?:\d{{1,4}}([-/.]) ?\d\d?\1 ?\d{{1,4}}|(?:19|20)\d\d-[01]\d|\d\d?/\d{{4}}"
+    rf"|(?:\d\d?[-. ]*)?{_MONTH}[-, ]+\d[\d, ]*)(?:[T, ].*)?",
+    re.IGNORECASE,
+)
+CLOCK = re.compile(r"-?\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)?", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -53,6 +63,17 @@ def is_text(cell: str) -> bool:
     return cell.strip().lower() not in MISSING and not readings(cell)
 
 
+def is_time(cell: str) -> bool:
+    """Whether the cell looks like a date or a clock time."""
+    return bool(DATE.fullmatch(cell) or CLOCK.fullmatch(cell))
+
+
+def split_quantity(cell: str) -> tuple[str, str] | None:
+    """The number and what follows it, of a cell such as "12.5 kg"."""
+    match = _QUANTITY.fullmatch(cell)
+    return (match[1], match[2]) if match and readings(match[1]) else None
+
+
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove to be in use: "1,5" does, "1,500" does not."""
     return {next(iter(values)) for values in map(readings, cells) if len(values) == 1}
@@ -75,10 +96,16 @@ class Cells:
     text: np.ndarray | None = None
     spellings: np.ndarray | None = None
     """Labels as they were written: 1.1 and 1.10 are one number, but two samples."""
+    times: np.ndarray | None = None
+    """Of a frame's column whose type is a date or a duration. Files spell theirs in `text`."""
+
+    def is_filled(self) -> np.ndarray:
+        filled = ~np.isnan(self.values if self.times is None else self.times)
+        return filled if self.text is None else filled | self.text.astype(bool)
 
     def take(self, rows: np.ndarray) -> "Cells":
-        words = (None if part is None else part[rows] for part in (self.text, self.spellings))
-        return Cells(self.values[rows], *words)
+        parts = (self.text, self.spellings, self.times)
+        return Cells(self.values[rows], *(None if part is None else part[rows] for part in parts))
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":
@@ -94,6 +121,10 @@ def parse_cells(cells: Sequence[str], style: Style) -> Cells:
     if not style.has_labels:
         return _parse_numbers(cells, style.marks, style.header)
     numbers = _parse_numbers(cells, style.marks if len(style.marks) == 1 else {"."}, style.header)
+    return with_spellings(numbers, cells)
+
+
+def with_spellings(numbers: Cells, cells: Sequence[str]) -> Cells:
     return replace(numbers, spellings=np.array(list(map(_label, cells)), dtype=object))
 
 

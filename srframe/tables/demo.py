@@ -7,7 +7,7 @@ from srframe.tables.table import Column, Table
 
 NOTE = (
     "No data was given, so this is a demo: the speed of steel balls sinking through oil, "
-    "simulated. For your own table, use: srframe run data.csv"
+    "simulated. For your own table, use: srframe run data.csv (or - for standard input)"
 )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, is_reserved
 from srframe.expr.units import parse_unit
+from srframe.tables.cells import is_time, split_quantity
 
 _BRACKETED = re.compile(
     r"(?P<name>.*?\S)(?P<gap>[\s_]*)(?:\[(?P<square>[^\[\]]*)\]|\((?P<round>.*)\))"
@@ -18,6 +19,8 @@ _FUNCTIONS = re.compile(
 )
 _LONG_WORD = re.compile(r"(?<![\w.])[^\W\d]\w{2,}")
 _WIDE_BRACKETS = str.maketrans("（）［］", "()[]")
+_TEMPERATURE = re.compile(r"T(?:[_ \d].*|[a-z]{1,3})?|(?i:.*temp.*)")
+SINCE = re.compile(r"\[(?P<unit>[^\W\d]+) since (?P<origin>[-\d :.T]+)\]$")
 _NO_UNIT = frozenset({"", "-", "–", "1"})
 
 
@@ -26,11 +29,25 @@ def is_unit(text: str) -> bool:
         parse_unit(text)
     except InputError:
         return False
-    return not text.endswith(".")  # Pint reads "a.u." as years times daltons.
+    return True
+
+
+def is_measure(cell: str) -> bool:
+    """Whether text that is no plain number still states a value: "12.5 kg", a date or a time."""
+    parts = split_quantity(cell := cell.strip())
+    return is_time(cell) or (parts is not None and is_unit(parts[1]))
+
+
+def unit_for(name: str, unit: str) -> str:
+    """A temperature in C or F is not in coulombs or farads."""
+    return f"°{unit}" if unit in ("C", "F") and _TEMPERATURE.fullmatch(name) else unit
 
 
 def split_header(header: str) -> tuple[str, str | None]:
     """Split off the unit of "v [m/s]", "T (K)" or "p / kPa". "log(P)" and "x(t)" have none."""
+    if since := SINCE.search(header):
+        name = split_header(header[: since.start()].strip() or "time")[0]
+        return name, since["unit"] if is_unit(since["unit"]) else None
     if match := _BRACKETED.fullmatch(header.translate(_WIDE_BRACKETS)):
         name, unit = match["name"], match["square"] or match["round"] or ""
         is_call = match["round"] is not None and not match["gap"] and unit == "t"
@@ -44,8 +61,8 @@ def split_header(header: str) -> tuple[str, str | None]:
     if unit in _NO_UNIT and match.re is _BRACKETED and (match["gap"] or unit != "1"):
         return name, "1"
     if not unit.isdigit() and is_unit(unit):
-        return name, unit
-    return name if header.endswith(f" [{unit}]") else header, None  # As in "signal [a.u.]".
+        return name, unit_for(name, unit)
+    return name if header.endswith(f" [{unit}]") else header, None  # As in "size [beans]".
 
 
 def symbols_for(headers: Sequence[str], reserved: Collection[str] = ()) -> list[str]:
@@ -71,6 +88,7 @@ def find_header(name: str, headers: Sequence[str]) -> int | None:
     name = name.strip()
     spellings = [
         lambda header: header,
+        lambda header: SINCE.sub("", header).strip(),
         lambda header: split_header(header)[0],
         lambda header: _identifier(split_header(header)[0]),
     ]

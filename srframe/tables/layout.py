@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from srframe.errors import InputError
 from srframe.tables.cells import is_text, readings
-from srframe.tables.headers import is_unit
+from srframe.tables.headers import is_measure, is_unit, split_header
 
 MAX_COLUMNS = 2_000
 HEAD_ROWS = 1_000
@@ -23,6 +24,7 @@ _RULE = re.compile(r"[-=_+:|\s]*|```\w*")
 @dataclass(frozen=True)
 class Layout:
     headers: list[str]
+    header_line: int
     first_line: int
     notes: list[str]
 
@@ -47,6 +49,11 @@ def find_layout(
             "Give each quantity a column and each measurement a row."
         )
     patterns = [tuple(i for i, cell in enumerate(cells) if readings(cell)) for _, cells in rows]
+    if rows and not any(patterns[-2:]) and 2 * sum(map(bool, patterns)) < len(rows):
+        # The inputs of a prediction may all be dates, or all have a unit in each cell.
+        plain = [(line, ["1.5" if is_measure(c) else c for c in cells]) for line, cells in rows]
+        if plain != rows:
+            return find_layout(plain, split_names)
     weights = Counter({p: count * len(p) for p, count in Counter(reversed(patterns)).items()})
     if not any(weights.values()):
         raise InputError("It has no rows of numbers." if rows else "It is empty.")
@@ -62,12 +69,9 @@ def find_layout(
     start = _first_data_row(above, rows[first][1], numeric)
     if start == 0 or _is_remark(above[start - 1], numeric):
         return _without_names(rows[start:], numeric, width)
-    names = [cell.strip() for cell in above[start - 1]]
-    if start > 1 and _is_units_row(names, above[start - 2], numeric):
-        units, names = names, [cell.strip() for cell in above[start - 2]]
-        for index, unit in enumerate(units[: len(names)]):
-            if (unit := _unbracket(unit)) and not names[index].endswith(("]", f"({unit})")):
-                names[index] += f" [{unit}]"
+    if start < first and _continues_header(above[start], above[start - 1], numeric):
+        start += 1
+    names = _names([[cell.strip() for cell in cells] for cells in above[:start][-3:]], numeric)
     names[0] = names[0].removeprefix("#").strip() or names[0]
     if len(names) == width - 1 and rows[first][1][-1].strip() and _has_row_names(rows[first:]):
         names.insert(0, "")
@@ -77,7 +81,59 @@ def find_layout(
             f"{width} values. Give each column one name, and separate names and values alike."
         )
     names += [""] * (width - len(names))
-    return Layout([" ".join(name.split()) for name in names], rows[start][0], [])
+    headers = [" ".join(name.split()) for name in names]
+    return Layout(headers, rows[start - 1][0], rows[start][0], [])
+
+
+def _names(rows: list[list[str]], numeric: tuple[int, ...]) -> list[str]:
+    """The headers that the last rows above the data give: groups, names and units."""
+    if len(rows) == 1:
+        return rows[0]
+    names, last = _under_groups(rows[:-1], numeric), rows[-1]
+    merged = zip_longest(last, rows[-2][: len(last)])
+    units = ["" if cell == upper else cell for cell, upper in merged]
+    if not _is_units_row(units, names, numeric):
+        return _under_groups(rows, numeric)
+    for index, unit in enumerate(units[: len(names)]):
+        if (unit := _unbracket(unit)) and not names[index].endswith(("]", f"({unit})")):
+            names[index] += f" [{unit}]"
+    return names
+
+
+def _under_groups(rows: list[list[str]], numeric: tuple[int, ...]) -> list[str]:
+    """The last row's names, joined with those above where it cannot name the columns alone.
+
+    A name above holds for the empty cells to its right, as it does when they are merged.
+    """
+    lower = rows[-1]
+    if len(rows) == 1 or len(upper := rows[-2]) != len(lower) or upper[0].startswith("#"):
+        return lower.copy()
+    names, groups = _pick(lower, numeric), _pick(upper, numeric)
+    is_title = sum(map(bool, upper)) < 2 or upper[0].endswith(":") or any(map(readings, groups))
+    is_merged = any(name and name == group for name, group in zip(names, groups, strict=True))
+    is_lacking = any(group and not name for name, group in zip(names, groups, strict=True))
+    is_repeated = len(set(filter(None, names))) < len(list(filter(None, names)))
+    if not (is_merged or ((is_lacking or is_repeated) and not is_title)):
+        return lower.copy()
+    joined, spanning = [], ""
+    for group, name in zip(upper, lower, strict=True):
+        if not name or name == group:
+            joined.append(group)
+            spanning = ""
+            continue
+        spanning = group or spanning
+        stem, unit = split_header(spanning)
+        joined.append(
+            f"{stem} {name}" + (f" [{unit}]" if unit and not split_header(name)[1] else "")
+        )
+    return joined
+
+
+def _continues_header(cells: list[str], upper: list[str], numeric: tuple[int, ...]) -> bool:
+    """A header's second row may hold numbers, such as those of replicates under one name."""
+    pairs = list(zip(_pick(cells, numeric), _pick(upper, numeric), strict=True))
+    is_spanned = any(cell.strip() and not above.strip() for cell, above in pairs[1:])
+    return is_spanned and is_text(pairs[0][1]) and pairs[0][0].strip() in ("", pairs[0][1].strip())
 
 
 def _first_data_row(above: list[list[str]], first: list[str], numeric: tuple[int, ...]) -> int:
@@ -116,13 +172,17 @@ def _without_names(rows: Sequence[Row], numeric: tuple[int, ...], width: int) ->
     if len(rows) > 1 and len(counted) > 1 and counted == [str(i) for i in range(len(counted))]:
         following = _pick(rows[1][1], numeric)[-len(counted) :]
         if len(counted) > 2 or not any(cell.strip().isdigit() for cell in following):
-            return Layout(labels, rows[1][0], [f"Line {line} is taken as the columns' names."])
+            return Layout(
+                labels, line, rows[1][0], [f"Line {line} is taken as the columns' names."]
+            )
     if width > 2 * len(rows) + 1 and all(is_text(row[0]) for _, row in rows):
         raise InputError(
             "Its quantities seem to run along the rows. Transpose it, so that each is a column."
         )
     headers = [f"x{i + 1}" for i in range(width)]
-    return Layout(headers, line, [f"There is no header, so the columns are x1 to x{width}."])
+    return Layout(
+        headers, line - 1, line, [f"There is no header, so the columns are x1 to x{width}."]
+    )
 
 
 def _is_units_row(cells: list[str], upper: list[str], numeric: tuple[int, ...]) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from srframe.errors import InputError
 from srframe.tables.stray_rows import refuse_second_table, stray_rows
 from srframe.tables.table import Column, Table, list_some
+from srframe.tables.times import holds_times
 
 _UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
 _COUNTER = re.compile(r"#|index|idx|level_0|(?:\w+[ _])?id|row|(?:(?:s|sl|sr|row)\W*)?n[or]\.?")
@@ -40,12 +41,12 @@ def select(
     each row. Like `unused`, they become inputs only when `inputs` names them.
     """
     free = [column for column in table.columns if column not in [*numbers, *labels, *unused]]
-    faults = {column: _fault(column) for column in free}
+    faults = {column: fault_of(column) for column in free}
     usable = [column for column in free if not faults[column]]
     left_out = [
         f"{column.header or f'column {table.columns.index(column) + 1}'} ({fault})"
         for column, fault in faults.items()
-        if fault and (column.header or _is_filled(column).any())
+        if fault and (column.header or column.cells.is_filled().any())
     ]
     chosen = table.column(target) if target is not None else next(reversed(usable), None)
     if inputs is None:
@@ -80,9 +81,9 @@ def complete_rows(
     for column, found in present.items():
         if not found.any():
             raise InputError(
-                f"Column {column.header!r} of {table.source} is {_fault(column)}, not numbers."
+                f"Column {column.header!r} of {table.source} is {fault_of(column)}, not numbers."
             )
-    present |= {column: _is_filled(column) for column in labels if column not in present}
+    present |= {column: column.cells.is_filled() for column in labels if column not in present}
     strays = stray_rows(table)
     kept = np.ones(len(table), dtype=bool)
     for found in present.values():
@@ -135,13 +136,16 @@ def number_groups(labels: Iterable[str], known: Sequence[str]) -> np.ndarray:
 
 def _plain(label: str) -> Decimal | str:
     """Without what may change in a spreadsheet: zeros before and after a number, letter case."""
+    label = label.removesuffix(" 00:00:00")
     return Decimal(label) if _DECIMAL.fullmatch(label) else label.casefold()
 
 
-def _fault(column: Column) -> str | None:
+def fault_of(column: Column) -> str | None:
     """Why the column is not used unless it is asked for."""
     values, text = column.values, column.cells.text
     numbers = int(np.isfinite(values).sum())
+    if 2 * numbers < len(values) and holds_times(column):
+        return "dates or times, used only if --inputs names them"
     if text is not None and (words := np.flatnonzero(text.astype(bool))).size > numbers:
         return f"text, such as {_describe(column, words[0])}"
     if 2 * numbers < len(values):
@@ -153,11 +157,6 @@ def _fault(column: Column) -> str | None:
         if (finite == np.round(finite)).all() and len(np.unique(finite)) == len(finite):
             return "an index"
     return None
-
-
-def _is_filled(column: Column) -> np.ndarray:
-    filled, text = np.isfinite(column.values), column.cells.text
-    return filled if text is None else filled | text.astype(bool)
 
 
 def _describe(column: Column, row: int) -> str:

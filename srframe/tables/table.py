@@ -1,13 +1,12 @@
 """A table as it was read: columns of numbers or text, and the line that each row came from."""
 
 import difflib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.expr.units import parse_unit
 from srframe.tables.cells import Cells
 from srframe.tables.headers import find_header, split_header
 
@@ -35,6 +34,11 @@ class Column:
         """Each cell as text, "" for an empty one."""
         if self.cells.spellings is not None:
             return self.cells.spellings
+        if (times := self.cells.times) is not None:
+            distinct, inverse = np.unique(times, return_inverse=True)
+            moments = distinct.astype(f"{times.dtype.kind}8[us]").tolist()
+            spelled = [str(t).removesuffix(" 00:00:00") if t is not None else "" for t in moments]
+            return np.array(spelled, dtype=object)[inverse]
         distinct, inverse = np.unique(self.values, return_inverse=True)
         spelled = ["" if np.isnan(v) else repr(float(v)).removesuffix(".0") for v in distinct]
         labels = np.array(spelled, dtype=object)[inverse]
@@ -67,18 +71,9 @@ class Table:
             + f"Its columns are {list_some([repr(header) for header in headers], 30)}."
         )
 
-    def matching(self, header: str, others: Iterable[str] = ()) -> Column:
-        """The column that another table calls `header`, beside its `others`."""
-        name, unit = split_header(header)
-        column = self.find(header) or self.column(name)
-        if any(split_header(other)[0] == column.name != name for other in others):
-            raise InputError(f"{self.source} has no column {header!r}.")  # It has t, but no T.
-        if unit and column.unit and parse_unit(unit) != parse_unit(column.unit):
-            raise InputError(
-                f"{self.source} has {column.header!r}, but the formula is for {header!r}. "
-                f"Convert that column to {unit}."
-            )
-        return column
+    def replacing(self, old: Column, new: Column, *notes: str) -> "Table":
+        columns = [new if column is old else column for column in self.columns]
+        return replace(self, columns=columns, notes=[*self.notes, *notes])
 
 
 def list_some(items: Sequence[object] | np.ndarray, most: int = 8) -> str:

@@ -141,7 +141,7 @@ def test_rows_and_columns_left_out_are_counted_and_named(tmp_path, monkeypatch, 
     chosen = select(read(tmp_path, text))
     assert ([c.header for c in chosen.inputs], chosen.target.header) == (["x"], "y")
     columns, rows = chosen.notes
-    for words in ("4 columns", "column 1 (an index", "ID (an index)", "day (text", "remark (text"):
+    for words in ("4 columns", "column 1 (an index", "ID (an index)", "day (dates", "remark (text"):
         assert words in columns
     assert rows == (
         "Left out 4 of 9 rows: line 2 (x: missing), line 4 (x: missing), "
@@ -272,7 +272,10 @@ def test_columns_are_found_without_their_unit_or_letter_case(tmp_path):
         ("k(W/(m*K))", ("k", "W/(m*K)")),
         ("p / kPa", ("p", "kPa")),
         ("Re [-]", ("Re", "1")),
-        ("signal [a.u.]", ("signal", None)),
+        ("signal [a.u.]", ("signal", "a.u.")),
+        ("size [beans]", ("size", None)),
+        ("Temp (C)", ("Temp", "°C")),
+        ("Q (C)", ("Q", "C")),
         ("log(P)", ("log(P)", None)),
         ("x(t)", ("x(t)", None)),
         ("x[1]", ("x[1]", None)),

@@ -1,5 +1,5 @@
-"""Reading a table from delimited or aligned text, an Excel workbook or a Parquet file."""
+"""Reading a table from delimited or aligned text, a workbook, a Parquet file or a frame."""
 
-from srframe.tables.readers.tables import header_of, read_table, table_of
+from srframe.tables.readers.tables import read_table, table_of
 
-__all__ = ["header_of", "read_table", "table_of"]
+__all__ = ["read_table", "table_of"]

@@ -1,10 +1,8 @@
 """A table from a file of any kind, or from a data frame."""
 
 import csv
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from enum import Enum
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -12,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.tables.cells import Cells, Style, parse_cells, readings
-from srframe.tables.headers import is_unit
+from srframe.tables.missing import Span, without_missing
+from srframe.tables.readers import workbook
 from srframe.tables.readers.arrow import read_parquet
+from srframe.tables.readers.frames import cells_of, named_columns
 from srframe.tables.readers.rows import Known
+from srframe.tables.readers.source import STANDARD_INPUT, open_source
 from srframe.tables.readers.text import read_text
-from srframe.tables.readers.workbook import read_workbook
 from srframe.tables.table import Column, Table
+from srframe.tables.unit_cells import with_units_in_headers
 
-_QUANTITY = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\W\d_].*|°.*)")
+_PARQUET = (".parquet", ".pq")
 
 
 def read_table(
@@ -28,55 +28,69 @@ def read_table(
     *,
     sheet: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    missing: Sequence[str] | None = None,
     labels: Collection[str | None] = (),
+    spans: Mapping[str, Span] | None = None,
+    keeps_empty_rows: bool = False,
 ) -> Table:
-    """Read a table. `decimal` is needed only where "1,500" could be either of two numbers.
+    """Read a table. docs/input.md describes the options that users give.
 
     `labels` names the columns whose cells are names, however much they look like numbers.
+    `spans` holds the range of values that a column had in another table.
     """
-    path, known = Path(path), Known(decimal, labels)
-    if decimal not in (None, ".", ","):
-        raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
-    if not path.is_file():
+    path, known = Path(path), Known(decimal, labels, encoding, keeps_empty_rows)
+    source = "standard input" if str(path) == STANDARD_INPUT else str(path)
+    if str(path) != STANDARD_INPUT and (path.is_dir() or not path.exists()):
         found = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {found}. Give the path of a CSV, text, Excel or Parquet file.")
-    suffix = path.suffix.lower()
     try:
-        if suffix in (".xlsb", ".ods", ".numbers"):
-            raise InputError(f"{suffix} files are not supported. Save it as .xlsx or CSV.")
-        if suffix in (".xlsx", ".xlsm", ".xls"):
-            table = read_workbook(path, sheet, known)
-        elif suffix in (".parquet", ".pq"):
-            table = read_parquet(path, known)
-        else:
-            table = read_text(path, known)
-        table = replace(table, columns=[_without_suffix(c, decimal) for c in table.columns])
-        return reduce(_filled_down, filter(None, labels), table)
-    except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or .xlsx.') from None
+        file, suffix = open_source(path)
+        with file:
+            if suffix == ".numbers":
+                raise InputError("Export it from Numbers as Excel or CSV.")
+            if suffix in workbook.SUFFIXES:
+                table, idle = workbook.read_workbook(file, sheet, known), {"encoding": encoding}
+            elif suffix in _PARQUET:
+                table, idle = read_parquet(file, known), {"encoding": encoding, "sheet": sheet}
+            else:
+                table, idle = read_text(file, known), {"sheet": sheet}
+        notes = [
+            f"--{name} is not used, as a file of this kind has none."
+            for name, value in idle.items()
+            if value is not None
+        ]
+        table = replace(table, source=source, notes=[*notes, *table.notes])
+        table = reduce(_filled_down, filter(None, labels), table)
+        return without_missing(
+            with_units_in_headers(table, decimal, labels), missing, labels, spans
+        )
+    except UnicodeError:
+        raise InputError(
+            f"{source} is not {encoding or 'UTF-8'} text. Name its encoding, as in "
+            '--encoding cp1252 for Excel\'s plain CSV or --encoding utf-16 for its "Unicode text".'
+        ) from None
     except (ValueError, OSError, csv.Error) as error:
-        raise InputError(f"Cannot read {path}. {error}") from None
+        raise InputError(f"Cannot read {source}. {error}") from None
 
 
-def table_of(data: Any, labels: Collection[str | None] = ()) -> Table:
-    """The table of a data frame, or of a mapping from names to columns."""
-    if not hasattr(data, "items"):
+def table_of(
+    data: Any,
+    labels: Collection[str | None] = (),
+    *,
+    decimal: str | None = None,
+    missing: Sequence[str] | None = None,
+) -> Table:
+    """The table of a data frame, a structured array, or a mapping from names to columns."""
+    if (named := named_columns(data)) is None:
         raise InputError(f"Give a file's path, a data frame or a dict, not {type(data).__name__}.")
-    styles, columns = Known(None, labels).styles(list(map(header_of, data))), []
-    for style, (_, values) in zip(styles, data.items(), strict=True):
-        array = np.ravel(values)
-        if array.dtype.kind in ("f" if style.has_labels else "biuf"):
-            columns.append(Column(style.header, Cells(array.astype(np.float64))))
-        else:
-            columns.append(Column(style.header, parse_cells(list(map(str, array)), style)))
+    known = Known(decimal, labels)
+    styles = known.styles([header for header, _ in named])
+    columns = [Column(s.header, cells_of(v, s)) for s, (_, v) in zip(styles, named, strict=True)]
     if len(lengths := {len(column.values) for column in columns}) != 1:
         raise InputError(f"The columns must have one length, but have {sorted(lengths)} rows.")
-    return Table("The data", columns, np.arange(lengths.pop()) + 1)
-
-
-def header_of(label: object) -> str:
-    """A data frame's column label as text."""
-    return label.name if isinstance(label, Enum) else str(label)
+    table = Table("The data", columns, np.arange(lengths.pop()) + 1)
+    return without_missing(with_units_in_headers(table, decimal, labels), missing, labels)
 
 
 def _filled_down(table: Table, name: str) -> Table:
@@ -90,20 +104,4 @@ def _filled_down(table: Table, name: str) -> Table:
     sources = np.repeat(firsts, np.diff(firsts, append=len(labels)))
     filled = replace(column, cells=column.cells.take(sources))
     note = f"Each label in {column.header!r} is taken to hold for the empty cells below it."
-    columns = [filled if other is column else other for other in table.columns]
-    return replace(table, columns=columns, notes=[*table.notes, note])
-
-
-def _without_suffix(column: Column, decimal: str | None) -> Column:
-    """Read a column whose cells all end in one unit, as in "12.5 kg", as numbers in that unit."""
-    text = column.cells.text
-    if text is None or not np.isnan(column.values).all():
-        return column
-    match = _QUANTITY.fullmatch(next(filter(None, text), ""))
-    if not (match and readings(match[1]) and is_unit(unit := match[2])):
-        return column
-    if not all(cell is None or readings(cell.removesuffix(unit)) for cell in text):
-        return column
-    cells = [(cell or "").removesuffix(unit) for cell in text]
-    header = f"{column.name} [{unit}]" if column.header else ""
-    return Column(header, parse_cells(cells, Style(header, {decimal} if decimal else set())))
+    return table.replacing(column, filled, note)

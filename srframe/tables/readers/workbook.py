@@ -1,13 +1,11 @@
-"""Excel workbooks."""
+"""Excel and OpenDocument workbooks, which calamine reads."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from datetime import timedelta
 from itertools import chain, islice
-from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from srframe.errors import InputError
 from srframe.tables.cells import readings
@@ -15,75 +13,94 @@ from srframe.tables.layout import HEAD_ROWS, Row, find_layout
 from srframe.tables.readers.rows import Known, body_of, read_rows
 from srframe.tables.table import Table
 
-Sheet = Callable[[], Iterable[Sequence[object]]]  # Each call starts at the first row.
-
-_UNREADABLE = "It is damaged, protected or no Excel workbook. Save it again as .xlsx or CSV."
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".xltx", ".ods")
 
 
-def read_workbook(path: Path, sheet: str | None, known: Known) -> Table:
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They concern styles and extensions, never values.
-        try:
-            sheets = (_xls_sheets if path.suffix.lower() == ".xls" else _xlsx_sheets)(file)
-        except Exception as error:  # Neither library has one class for a bad file.
-            raise InputError(f"{_UNREADABLE} ({error})") from None
-        titles = ", ".join(map(repr, sheets))
-        if sheet is not None and sheet not in sheets:
-            raise InputError(f"It has no sheet {sheet!r}. Its sheets are {titles}.")
-        title = _first_with_data(sheets) if sheet is None else sheet
-        rows = _rows(sheets[title])
-        head = list(islice(rows, HEAD_ROWS))
-        widest = max((len(cells) for _, cells in head), default=0)
-        head = [(line, cells + [""] * (widest - len(cells))) for line, cells in head]
-        layout = find_layout(head)
-        styles = known.styles(layout.headers, body_of(head, layout))
-        table = read_rows(path, chain(head, rows), layout, styles)
-    if sheet is not None or len(sheets) == 1:
+def read_workbook(file: BinaryIO, name: str | None, known: Known) -> Table:
+    import python_calamine as calamine
+
+    try:
+        book = calamine.load_workbook(file)
+        listed = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        titles = [s.name for s in listed]
+        shown = [s.name for s in listed if s.visible == calamine.SheetVisibleEnum.Visible]
+        title = _first_with_data(book, shown or titles) if name is None else _named(name, titles)
+        sheet = _sheet(book, title)
+    except calamine.CalamineError as error:
+        raise InputError(
+            f"It is damaged, protected, too large or no workbook ({error}). "
+            "Save the sheet as CSV. If it is text already, let its name end in .csv."
+        ) from None
+    rows = _rows(sheet)
+    head = list(islice(rows, HEAD_ROWS))
+    widest = max((len(cells) for _, cells in head), default=0)
+    rows = ((line, cells + [""] * (widest - len(cells))) for line, cells in chain(head, rows))
+    head = list(islice(rows, HEAD_ROWS))
+    layout = find_layout(head)
+    styles = known.styles(layout.headers, body_of(head, layout))
+    table = read_rows(chain(head, rows), layout, styles, known)
+    if name is not None or len(titles) == 1:
         return table
-    note = f"Reading sheet {title!r} of {titles}. Pick another with --sheet."
+    note = f"Reading sheet {title!r} of {', '.join(map(repr, titles))}. Pick another with --sheet."
     return replace(table, notes=[note, *table.notes])
 
 
-def _xlsx_sheets(file: BinaryIO) -> dict[str, Sheet]:
-    import openpyxl
-
-    sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-    for sheet in sheets:
-        sheet.reset_dimensions()  # Some programs record them wrongly, which would cut the table.
-    return {sheet.title: partial(sheet.iter_rows, values_only=True) for sheet in sheets}
+def _named(name: str, titles: list[str]) -> str:
+    for title in titles:
+        if title.strip().casefold() == name.strip().casefold():
+            return name if name in titles else title
+    raise InputError(f"It has no sheet {name!r}. Its sheets are {', '.join(map(repr, titles))}.")
 
 
-def _xls_sheets(file: BinaryIO) -> dict[str, Sheet]:
-    import pandas as pd
+def _sheet(book: Any, title: str) -> Any:
+    from python_calamine import MergedCellsNotSupported
 
-    quiet = {"logfile": io.StringIO()}  # xlrd would warn on standard output.
-    book = pd.ExcelFile(file, engine="xlrd", engine_kwargs=quiet)
-    frames = book.parse(sheet_name=None, header=None, dtype=object, na_filter=False)
-    return {title: frame.to_numpy().tolist for title, frame in frames.items()}
+    with suppress(MergedCellsNotSupported):  # In .ods files.
+        return book.get_sheet_by_name(title, load_merged_cells=True)
+    return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
-def _first_with_data(sheets: dict[str, Sheet]) -> str:
+def _first_with_data(book: Any, titles: list[str]) -> str:
+    if len(titles) == 1:
+        return titles[0]
+    heads = {title: list(islice(_rows(_sheet(book, title)), 100)) for title in titles}
     numbers = {
-        title: sum(bool(readings(c)) for _, cells in islice(_rows(sheet), 100) for c in cells)
-        for title, sheet in sheets.items()
+        title: sum(bool(readings(cell)) for _, cells in head for cell in cells)
+        for title, head in heads.items()
     }
     # A cover sheet may hold a year or a version, but far fewer numbers than the data.
     most = max(numbers.values())
     return next(title for title, count in numbers.items() if 5 * count >= most)
 
 
-def _rows(sheet: Sheet) -> Iterator[Row]:
-    try:
-        for line, values in enumerate(sheet(), 1):
-            cells = [_spell(value) for value in values]
-            while cells and not cells[-1]:
-                cells.pop()
-            yield line, cells
-    except Exception as error:  # A sheet is unpacked only as its rows are read.
-        raise InputError(f"{_UNREADABLE} ({error})") from None
+def _rows(sheet: Any) -> Iterator[Row]:
+    """A cell that is merged over several rows stands in each of them."""
+    from python_calamine import MergedCellsNotLoaded, MergedCellsNotSupported
+
+    continued: dict[int, list[int]] = {}
+    with suppress(MergedCellsNotLoaded, MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges if sheet.start else ():
+            for row in range(top + 1, min(bottom, sheet.end[0]) + 1):
+                continued.setdefault(row, []).append(left - sheet.start[1])
+    above: list[str] = []
+    # Rows are counted from the sheet's top, but columns from the first that is in use.
+    for row, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+        cells = list(map(_spell, values))
+        for place in continued.get(row, ()):
+            if 0 <= place < len(above):
+                cells[place] = above[place]
+        above = cells.copy()
+        while cells and not cells[-1]:
+            cells.pop()
+        yield row + 1, cells
 
 
-def _spell(value: object) -> str:
-    if isinstance(value, float) and len(readings(repr(value))) > 1:
-        return f"{value!r}0"  # 1.234 is a number here, whatever mark the text cells use.
-    return "" if value is None else str(value)
+def _spell(value: Any) -> str:
+    if isinstance(value, float):
+        text = repr(value).removesuffix(".0")
+        # 1.234 is a number here, whatever mark the text cells use.
+        return f"{text}0" if text[-4:-3] == "." and len(readings(text)) > 1 else text
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    return str(getattr(value, "value", value))  # An error, such as #DIV/0!, has a value.
