@@ -9,13 +9,21 @@ import filelock
 from srframe.bench.catalogue import settings_classes
 from srframe.bench.conditions import present
 from srframe.bench.executors import run_locally, run_on_cluster
-from srframe.bench.results import Conditions, Outcome, Trial, append_outcome, open_for_appending
+from srframe.bench.results import (
+    RESULTS_FILE,
+    Conditions,
+    Outcome,
+    Trial,
+    append_outcome,
+    open_for_appending,
+)
 from srframe.bench.suites import load_suite
 from srframe.core import RunOptions, registry
 from srframe.core.pipeline import load_pipeline
 from srframe.core.settings import section_of
 from srframe.errors import InputError
 from srframe.expr import operator_names
+from srframe.files import refuse_foreign
 
 _GRACE_SECONDS = 300  # For compiling and for loading a model, which time limits leave out.
 _UNLIMITED_TIMEOUT = 3600
@@ -97,6 +105,8 @@ def run(
     timeout = timeout or max(
         (2 * limit + _GRACE_SECONDS if limit else _UNLIMITED_TIMEOUT for limit in limits), default=1
     )
+    refuse_foreign(folder / RESULTS_FILE, lambda head: head.lstrip()[:9] in b'{"format"', "result")
+    refuse_foreign(folder / ".lock", lambda _: False, "lock")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)

@@ -1,6 +1,9 @@
 """The list of commands, and the exit status of each kind of failure."""
 
 import gc
+import io
+import os
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -64,10 +67,20 @@ app.add_typer(knowledge.app, name="knowledge")
 app.add_typer(llm.app, name="llm")
 
 
+def _write_any_text() -> None:
+    """Windows gives files and pipes a code page, which lacks most signs and many names."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
+
+
 def main() -> None:
     # By default the collector walks all of Numba and torch many times on import, and again at exit.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    _write_any_text()
     try:
-        app(prog_name="srframe")
+        # On Windows, Typer would take the * and ? of a formula for patterns of file names.
+        app(prog_name="srframe", windows_expand_args=False)
     finally:
         gc.freeze()

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -87,9 +88,11 @@ def bench(
 
     names = options.split_list(problems or "")
     if list_problems:
-        for task in load_suite(suite).select(names, part, every):
-            typer.echo(f"{task.name}\t{task.formula or ''}".rstrip())
+        options.announce_unused("--list runs nothing", pipeline=pipeline, out=out)
+        _list(load_suite(suite).select(names, part, every), json)
         return
+    if scheduler:
+        options.announce_unused("the cluster's workers set how many runs go at a time", jobs=jobs)
     if out is None:
         raise InputError("Name a folder for the results with --out DIR.")
     shared = {
@@ -146,6 +149,8 @@ def compare(
 
     if markdown + csv + json > 1:
         raise InputError("Give only one of --markdown, --csv and --json.")
+    if csv:
+        options.announce_unused("the CSV has a row for each pipeline", by_problem=by_problem)
     comparisons = comparison.compare(folders)
     if markdown:
         typer.echo(tables.to_markdown(comparisons, by_problem), nl=False)
@@ -154,10 +159,36 @@ def compare(
     else:
         _show(comparisons, json, by_problem)
     if plots:
-        from srframe.bench.plots import save_plots
+        _save_plots(comparisons, plots)
 
-        for path in save_plots(comparisons, plots):
-            typer.echo(f"Saved {path}", err=True)
+
+def _list(tasks: Any, json: bool) -> None:
+    if json:
+        options.print_json({"problems": [{"name": t.name, "formula": t.formula} for t in tasks]})
+        return
+    for task in tasks:
+        typer.echo(f"{task.name}\t{task.formula or ''}".rstrip())
+
+
+def _save_plots(comparisons: "list[Comparison]", folder: Path) -> None:
+    from tempfile import TemporaryDirectory
+
+    from srframe.bench.plots import save_plots
+    from srframe.files import refuse_foreign, write_atomically
+
+    with TemporaryDirectory() as scratch:
+        drawn = {folder / p.name: p.read_bytes() for p in save_plots(comparisons, Path(scratch))}
+    for path, image in drawn.items():
+        refuse_foreign(path, partial(_is_drawn_like, image), "plot")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, image in drawn.items():
+        write_atomically(path, image)
+        typer.echo(f"Saved {path}", err=True)
+
+
+def _is_drawn_like(image: bytes, head: bytes) -> bool:
+    """An earlier plot has the same size, which a PNG states in its first 33 bytes, and maker."""
+    return head[:33] == image[:33] and b"Matplotlib" in head
 
 
 def _pipelines(

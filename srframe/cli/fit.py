@@ -33,6 +33,8 @@ def fit(
     test: shared.Test = None,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    missing: shared.Missing = None,
     seed: shared.Seed = None,
     jobs: shared.Jobs = None,
     as_json: shared.Json = False,
@@ -60,6 +62,8 @@ def fit(
         test=test,
         sheet=sheet,
         decimal=decimal,
+        encoding=encoding,
+        missing=missing,
     )
     for note in fitted.data_notes:
         view.say(note)

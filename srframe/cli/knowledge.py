@@ -29,7 +29,7 @@ def list_(
     """List the shipped bases, or the entries of one."""
     from srframe.knowledge.files import load_entries, locate, read_base
 
-    if chosen := base or knowledge:
+    if chosen := _one_of(base, knowledge):
         _show(load_entries(locate(chosen)), json)
         return
     rows = [
@@ -62,7 +62,7 @@ def search(
 
     if not query.strip():
         raise InputError("The query is empty. Say what to look for, such as 'drag on a sphere'.")
-    paths = _paths(base or knowledge)
+    paths = _paths(_one_of(base, knowledge))
     index = open_index(load_entries(paths), paths, embedder or DEFAULT_EMBEDDER, _say)
     hits = index.search(query, top)
     _show([hit.entry for hit in hits], json, [hit.similarity for hit in hits])
@@ -75,7 +75,7 @@ def check(
     """Name every fault by file, entry and field. Exits with 2 if there is one."""
     from srframe.knowledge.files import read_base
 
-    files = [read_base(path) for path in _paths(base or knowledge)]
+    files = [read_base(path) for path in _paths(_one_of(base, knowledge))]
     faults = [fault for file in files for fault in file.faults]
     count = sum(len(file.entries) for file in files)
     if json:
@@ -114,7 +114,7 @@ def add(
     from srframe.knowledge.files import add_entries, own_file
     from srframe.llm import LlmClient
 
-    if not (path := base or to):
+    if not (path := _one_of(base, to)):
         raise InputError("Say which base to add to, as in --to my-knowledge.toml.")
     file = own_file(path)
     split = partial(
@@ -126,6 +126,7 @@ def add(
         source,
     )
     if llm == "none":
+        options.announce_unused("--llm names no server", model=model)
         entries = split()
     else:
         with LlmClient(llm, model, notify=_say) as client:
@@ -133,6 +134,12 @@ def add(
     added = add_entries(file, entries)
     _show(added, json)
     _say(f"Added to {file}: {len(added)}. Already there: {len(entries) - len(added)}.")
+
+
+def _one_of(argument: str | None, option: str | None) -> str | None:
+    if argument and option and argument != option:
+        raise InputError(f"Two bases are named, {argument} and {option}. Give one.")
+    return argument or option
 
 
 def _paths(names: str | None) -> list[Path]:

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from srframe.cli.options import Device, Jobs, Json, Llm, Model, Set, parse_settings, print_json
+from srframe.cli.options import (
+    Device,
+    Jobs,
+    Json,
+    Llm,
+    Model,
+    Set,
+    announce_unused,
+    parse_settings,
+    print_json,
+)
 from srframe.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,6 +46,8 @@ def check(
     url = llm or os.environ.get("SRFRAME_LLM_URL") or "embedded"
     if url == "none" or chosen.replay:
         raise InputError("There is no server to check. Pass --llm URL or --llm embedded.")
+    if url != "embedded":
+        announce_unused("the server is not ours to set up", device=device, jobs=jobs)
     findings = {}
     with LlmClient(
         url, model, chosen, device=options.device, threads=options.threads, notify=_tell
@@ -61,6 +73,8 @@ def serve(
     from srframe.llm.settings import DEFAULT_MODEL
 
     options, chosen = _read(settings, device, jobs)
+    if stray := sorted(chosen.model_fields_set - {"precision"}):
+        raise InputError(f"llm.{stray[0]} is a setting of the run that calls this server.")
     with open_server(
         model or DEFAULT_MODEL, _tell, options.device, chosen.precision, options.threads, port
     ) as server:

@@ -84,7 +84,27 @@ Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of an Excel
 Decimal = Annotated[
     str | None, Option(metavar="MARK", help="The decimal mark, where 1,500 is ambiguous.")
 ]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="A text file's encoding, such as cp1252 [utf-8].")
+]
+Missing = Annotated[
+    str | None,
+    Option(
+        metavar="VALUES",
+        help='What stands for a missing value, as in "-1,n.d.", or none [a far -999 or the like].',
+    ),
+]
+Learn = Annotated[
+    str | None, Option(metavar="PATH", help="A knowledge base to add what is found to.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def announce_unused(reason: str, **given: Any) -> None:
+    """Name those of these options that were given."""
+    for name, value in given.items():
+        if value:
+            typer.echo(f"--{name.replace('_', '-')} is not used: {reason}.", err=True)
 
 
 def split_pairs(text: str | None, option: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from srframe.cli import options as shared
+from srframe.tables.lists import split_values
 
 if TYPE_CHECKING:
     from srframe.runs.record import Run
@@ -34,6 +35,8 @@ def predict(
     index: shared.Index = None,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    missing: shared.Missing = None,
 ) -> None:
     """Print a CSV with the formula's value on each row of a table."""
     from srframe.report.predictions import predict_table, write_csv
@@ -41,7 +44,17 @@ def predict(
     from srframe.tables.readers import read_table
 
     runs = load_runs(folder)
-    table = read_table(data, sheet=sheet, decimal=decimal, labels=[runs[0].best.formula.group])
+    formula = runs[0].best.formula
+    table = read_table(
+        data,
+        sheet=sheet,
+        decimal=decimal,
+        encoding=encoding,
+        missing=None if missing is None else split_values(missing),
+        labels=[formula.group],
+        spans=dict(zip(formula.names.values(), runs[0].ranges, strict=True)),
+        keeps_empty_rows=True,
+    )
     columns, notes = predict_table(runs, table, index, interval)
     for note in notes:
         typer.echo(note, err=True)
@@ -62,6 +75,8 @@ def export(
     from srframe.report import exports
     from srframe.runs.api import load_run
 
+    if language.lower() != "latex":
+        shared.announce_unused("code keeps every digit", digits=digits)
     typer.echo(exports.export(load_run(folder).equation(index).formula, language.lower(), digits))
 
 
@@ -70,18 +85,27 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write the page [RUN/report.html].")
     ] = None,
+    index: shared.Index = None,
 ) -> None:
     """Write a run as one self-contained web page, and print its path."""
-    from srframe.files import write_atomically
+    from srframe.files import refuse_foreign, write_atomically
     from srframe.report.page import render_page
     from srframe.runs.api import load_runs
 
-    page = render_page(load_runs(folder))
+    runs = load_runs(folder)
     default = (folder if folder.is_dir() else folder.parent) / "report.html"
     path = default if out is None else out / default.name if out.is_dir() else out
+    refuse_foreign(path, _is_report, "report")
+    page = render_page(runs, index)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, page.encode())
+    write_atomically(path if out is None else path.resolve(), page.encode())
     typer.echo(path)
+
+
+def _is_report(head: bytes) -> bool:
+    """The reports of version 0.1.0 have only their title to go by."""
+    marks = (b'<meta name="generator" content="srframe">', b"<title>srframe: ")
+    return head.lstrip().lower().startswith(b"<!doctype html") and any(m in head for m in marks)
 
 
 def print_runs(
@@ -93,7 +117,11 @@ def print_runs(
         for place, run in enumerate(runs):
             typer.echo("\n" * bool(place), nl=False)
             print_run(run, index)
-    elif is_several:
+        return
+    from srframe.report.picking import picked
+
+    runs = [picked(run, index) for run in runs]
+    if is_several:
         parent = runs[0].folder and str(runs[0].folder.parent)
         shared.print_json({"targets": [run.summary() for run in runs], "run": parent})
     else:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 def run(
     data: Annotated[
         str | None,
-        Argument(metavar="DATA", help="A table, a problem.toml, or SUITE/NAME [a demo]."),
+        Argument(
+            metavar="DATA",
+            help="A table, - for standard input, a problem.toml, or SUITE/NAME [a demo].",
+        ),
     ] = None,
     target: Annotated[
         list[str] | None,
@@ -31,6 +34,8 @@ def run(
     test: shared.Test = None,
     sheet: shared.Sheet = None,
     decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    missing: shared.Missing = None,
     pipeline: shared.Pipeline = None,
     preset: shared.Preset = None,
     config: shared.Config = None,
@@ -75,9 +80,7 @@ def run(
     llm: shared.Llm = None,
     model: shared.Model = None,
     knowledge: shared.Knowledge = None,
-    learn: Annotated[
-        str | None, Option(metavar="PATH", help="A knowledge base to add what is found to.")
-    ] = None,
+    learn: shared.Learn = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to save the run [srframe-runs/NUMBER].")
     ] = None,
@@ -115,6 +118,8 @@ def run(
         test=test,
         sheet=sheet,
         decimal=decimal,
+        encoding=encoding,
+        missing=missing,
         operators=operators,
         custom_operators=shared.split_pairs(",".join(define or ()), "--define") or None,
         guesses=guess or None,
@@ -148,6 +153,9 @@ def resume(
     jobs: shared.Jobs = None,
     device: shared.Device = None,
     llm: shared.Llm = None,
+    model: shared.Model = None,
+    knowledge: shared.Knowledge = None,
+    learn: shared.Learn = None,
     settings: shared.Set = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -164,6 +172,9 @@ def resume(
             jobs=jobs,
             device=device,
             llm=llm,
+            model=model,
+            knowledge=knowledge,
+            learn=learn,
             settings=shared.parse_settings(settings),
         )
     _conclude(ended, as_json, is_several=len(storage.run_folders(folder)) > 1)
@@ -181,8 +192,10 @@ def _load(data: str | None, seed: int, **given: Any) -> list["Study"]:
     from srframe.tables.demo import demo_table
 
     if data is None:
+        reading = {name: given[name] for name in ("sheet", "decimal", "encoding", "missing")}
+        shared.announce_unused("the demo is no file", **({} if given["test"] else reading))
         return studies_of(demo_table(), ProblemSpec.read(None, **given), seed)
-    if not Path(data).exists():
+    if data != "-" and not Path(data).exists():
         from srframe.bench.suites import is_suite_problem
 
         if is_suite_problem(data):

@@ -1,16 +1,18 @@
 """Knowledge bases on disk: finding, reading and checking them, and adding entries safely."""
 
+import os
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomli_w
-from filelock import FileLock
+from filelock import SoftFileLock, Timeout
 from pydantic import ValidationError
 
-from srframe.errors import InputError
+from srframe.errors import InputError, SrframeError
 from srframe.expr import variable
 from srframe.files import write_atomically
 from srframe.knowledge.entry import Entry, faults_of
@@ -22,6 +24,7 @@ GENERAL_PARTS = ("physics", "chemistry-biology", "engineering")
 LEARNED_FILE = "learned.toml"
 MAX_BYTES = 50_000_000
 _FAULTS_SHOWN = 10
+_LOCK_SECONDS = 60
 
 _IN_WHEEL = Path(__file__).resolve().parent / "bases"
 SHIPPED = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_WHEEL.parents[2] / "knowledge_bases"
@@ -116,8 +119,11 @@ def own_file(path: str | Path) -> Path:
             f"{path} is a shipped knowledge base, which is never changed. "
             "Give a file of your own, such as my-knowledge.toml."
         )
-    if not next(folder for folder in file.parents if folder.exists()).is_dir():
+    folder = next(folder for folder in file.parents if folder.exists())
+    if not folder.is_dir():
         raise InputError(f"{path} cannot be made: a file stands where a folder is needed.")
+    if not all(os.access(place, os.W_OK) for place in (folder, file) if place.exists()):
+        raise InputError(f"{path} is read-only. To draw on it only, use --knowledge.")
     return file
 
 
@@ -129,7 +135,7 @@ def add_entries(path: str | Path, entries: Sequence[Entry]) -> list[Entry]:
     """
     file = own_file(path)
     file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_name(f".{file.name}.lock")):
+    with _turn_at(file):
         before = file.read_bytes() if file.exists() else b""
         added = _novel(entries, load_entries([file]) if before else [])
         if not added:
@@ -143,6 +149,18 @@ def add_entries(path: str | Path, entries: Sequence[Entry]) -> list[Entry]:
             raise InputError(f"To add to {file}, write its entries as [[entry]] tables.") from None
         write_atomically(file, before + (addition if before else addition.lstrip()).encode())
     return added
+
+
+@contextmanager
+def _turn_at(file: Path) -> Iterator[None]:
+    """The lock is a file that exists only while it is held, so none is left beside the base."""
+    lock = file.with_name(f".{file.name}.writing")
+    try:
+        held = SoftFileLock(lock, timeout=_LOCK_SECONDS).acquire()
+    except Timeout:
+        raise SrframeError(f"{file} is locked. If no run is adding to it, delete {lock}.") from None
+    with held:
+        yield
 
 
 def to_toml(entries: Iterable[Entry]) -> str:

@@ -175,7 +175,7 @@ class LlmClient:
     def summary(self) -> dict[str, Any]:
         names = ("calls", "failures", "accepted", "prompt_tokens", "completion_tokens")
         counts = {name: self.counts[name] for name in names}
-        return counts | {"rejected": dict(self.rejections.most_common()), "model": self.model}
+        return counts | {"rejected": dict(self.rejections.most_common()), "model": self._name}
 
     def state(self) -> dict[str, Any]:
         return {
@@ -200,13 +200,20 @@ class LlmClient:
             self._endpoint.close()
         if self._server is not None:
             self._server.stop()
-        self._transcript.end(self._polls, self.model)
+        self._transcript.end(self._polls, self._name)
 
     def __enter__(self) -> "LlmClient":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def _name(self) -> str | None:
+        """The model as a run records it: a file or a folder without the way to it."""
+        return (
+            Path(self.model).name if self.model and Path(self.model).is_absolute() else self.model
+        )
 
     def _is_stopped(self) -> bool:
         """Whether waiting has lost its point."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
@@ -21,7 +22,9 @@ from srframe.runs import storage
 from srframe.runs.assessment import assess
 from srframe.runs.record import Run
 from srframe.runs.solving import Result, search_and_finish
+from srframe.runs.stored_options import options_to_data, options_to_resume
 from srframe.runs.stored_study import study_from_data, study_to_data
+from srframe.runs.unused_options import announce_unused
 
 CHECKPOINT_SECONDS = 5.0
 _FREE_READING_SECONDS = 2.0
@@ -84,18 +87,23 @@ def resume(
     with ExitStack() as locks:
         for folder in storage.run_folders(path):
             locks.enter_context(storage.locked(folder))
-            study, options = load_study(folder)
+            scratch = Path(locks.enter_context(TemporaryDirectory()))
+            with storage.reading(folder / storage.STUDY):
+                saved = storage.read(folder / storage.STUDY)
+                study, learn = study_from_data(saved), saved["options"]["learn"]
+                options = options_to_resume(saved, folder, given, scratch)
             if "llm" not in given:
                 _guard_key(options.llm)
-            settings = options.settings | given.get("settings", {})
-            options = RunOptions.checked({**options.model_dump(), **given, "settings": settings})
             sessions.append(_Session(study, options, folder, listeners))
+            if learn and not options.learn:
+                sessions[-1].notify(f"To add to {Path(learn).name} again, name it with --learn.")
         return _in_turn(sessions)
 
 
 def load_study(folder: Path) -> tuple[Study, RunOptions]:
     with storage.reading(folder / storage.STUDY):
-        return study_from_data(storage.read(folder / storage.STUDY))
+        saved = storage.read(folder / storage.STUDY)
+        return study_from_data(saved), RunOptions.checked(saved["options"])
 
 
 def from_checkpoint(folder: Path) -> Run:
@@ -130,7 +138,8 @@ class _Session:
 
     def save_study(self) -> None:
         if self.folder:
-            storage.write(self.folder / storage.STUDY, study_to_data(self.study, self.options))
+            content = study_to_data(self.study) | options_to_data(self.options, self.folder)
+            storage.write(self.folder / storage.STUDY, content)
 
     def advance(self) -> tuple[Run, BaseException | None]:
         earlier = self._saved(storage.RESULT)
@@ -138,12 +147,16 @@ class _Session:
             self.notify("The fit is exact already, so there is nothing left to search for.")
             return Run.from_data(earlier, self.folder), None
         self.engine = self._build_engine(earlier["seconds"] if earlier else 0.0)
+        announce_unused(self.engine.context, has_ended=False)
         result = search_and_finish(self.engine, self._checkpoint)
+        announce_unused(self.engine.context, has_ended=not result.failure)
         self.has_searched = True
         if earlier:
             result = _no_worse(result, earlier["searched"], self.problem)
         run = self.record(result, self.engine.context)
-        return run, self._save_result(run, result) or result.failure
+        if failure := self._save_result(run, result):
+            return replace(run, folder=None), failure
+        return run, result.failure
 
     def record(self, result: Result, context: Context | None = None) -> Run:
         problem, found = self.study.problem, assess(self.study, result, context)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.files import replacing, write_atomically
+from srframe.files import refuse_foreign, replacing, write_atomically
 
 FORMAT = 1
 DEFAULT_PARENT = Path("srframe-runs")
@@ -20,6 +20,7 @@ CHECKPOINT = "checkpoint.npz"
 RESULT = "run.json"
 TARGETS = "targets.json"
 _LOCK = ".lock"
+_TRANSCRIPT = "llm.jsonl"
 _ARRAY = "$array"
 
 
@@ -28,6 +29,8 @@ def new_folder(out: Path | None) -> Path:
     try:
         if out is not None:
             refuse_saved_run(out)
+            for name in (_TRANSCRIPT, _LOCK):
+                refuse_foreign(out / name, lambda _: False, "part of a run")
             out.mkdir(parents=True, exist_ok=True)
             return out
         DEFAULT_PARENT.mkdir(exist_ok=True)
@@ -59,7 +62,11 @@ def run_folders(path: Path) -> list[Path]:
     """The folder of a run, or one for each target of a run with several."""
     folder = path.parent if path.name in (RESULT, TARGETS) else path
     if (folder / TARGETS).is_file():
-        return [folder / Path(name).name for name in read(folder / TARGETS)["folders"]]
+        with reading(folder / TARGETS):
+            folders = [folder / name for name in read(folder / TARGETS)["folders"]]
+            if any(own.resolve().parent != folder.resolve() for own in folders):
+                raise ValueError("it names a folder outside the run")
+        return folders
     if not any((folder / name).is_file() for name in (RESULT, STUDY)):
         raise InputError(
             f"{path} is not a saved run. Give a folder that `srframe run` made, "
@@ -73,6 +80,9 @@ def locked(folder: Path) -> Iterator[None]:
     """Keep other processes from writing to the run. The lock ends with its process."""
     from filelock import FileLock, Timeout
 
+    for path in (folder / _TRANSCRIPT, folder / _LOCK):  # These are written in place.
+        if path.is_symlink():
+            raise InputError(f"{path} is a link, and a run writes only inside its folder.")
     try:
         held = FileLock(folder / _LOCK, timeout=0).acquire()
     except Timeout:
@@ -118,6 +128,15 @@ def read(path: Path) -> dict[str, Any]:
                 f"{path} has format {version}, and this srframe reads format {FORMAT}. Upgrade it."
             )
         return content
+
+
+def units_of_inputs(folder: Path | None) -> dict[str, str | None]:
+    """Each input column's unit, also one that its header does not state. No rows are read."""
+    if folder is None or not (path := folder / STUDY).exists():
+        return {}
+    with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        inputs = json.loads(arrays["content"].tobytes())["problem"]["inputs"]
+        return {column["label"]: column["unit"] for column in inputs}
 
 
 @contextmanager

@@ -1,27 +1,18 @@
-"""A study and its options as JSON values and arrays, and back."""
+"""A study as JSON values and arrays, and back."""
 
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import Any
 
-from srframe.core import RunOptions, registry
+from srframe.core import registry
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Constant, Operator, UnitRule, from_data, to_data
 from srframe.problem.problem import Problem, Variable
 from srframe.problem.study import HeldRows, Study
 
 
-def study_to_data(study: Study, options: RunOptions) -> dict[str, Any]:
+def study_to_data(study: Study) -> dict[str, Any]:
     problem = study.problem
-    settings = {key: _by_name(value) for key, value in options.settings.items()}
-    # Absolute, so that the run can be resumed from any folder.
-    paths = {
-        name: str(Path(path).resolve())
-        for name, path in (("knowledge", options.knowledge), ("learn", options.learn))
-        if path and (name == "learn" or Path(path).exists())
-    }
     return {
-        "options": {**options.model_dump(), **paths, "settings": settings},
         "study": {**_fields_of(study), "problem": None},
         "problem": {
             **_fields_of(problem),
@@ -37,7 +28,7 @@ def study_to_data(study: Study, options: RunOptions) -> dict[str, Any]:
     }
 
 
-def study_from_data(data: dict[str, Any]) -> tuple[Study, RunOptions]:
+def study_from_data(data: dict[str, Any]) -> Study:
     registry.load_operators()
     said, study = _with_tuples(data["problem"]), _with_tuples(data["study"])
     study["test"] = study["test"] and HeldRows(*study["test"])
@@ -47,7 +38,7 @@ def study_from_data(data: dict[str, Any]) -> tuple[Study, RunOptions]:
     said["custom_operators"] = tuple(map(_operator, said["custom_operators"]))
     said["template"] = said["template"] and from_data(list(said["template"]))
     study["problem"] = Problem(**said)
-    return Study(**study), RunOptions.checked(data["options"])
+    return Study(**study)
 
 
 def _operator(data: dict[str, Any]) -> Operator:
@@ -59,10 +50,6 @@ def _operator(data: dict[str, Any]) -> Operator:
             "Register it before resuming."
         )
     return OPERATORS[data["name"]]
-
-
-def _by_name(value: Any) -> Any:
-    return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
 def _fields_of(instance: Any) -> dict[str, Any]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from contextlib import suppress
 from functools import partial
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 from srframe.expr import Expression
 from srframe.knowledge.consultation import Consultation
 from srframe.knowledge.definitions import read_definition
 from srframe.knowledge.evidence import weigh
-from srframe.knowledge.files import GENERAL, add_entries
+from srframe.knowledge.files import GENERAL, add_entries, own_file
 from srframe.knowledge.index import NONE
 from srframe.knowledge.inference import inference_requests
 from srframe.knowledge.learning import learn, reflection_on, source_of
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from srframe.pipelines.srllm.proposer import SrllmProposer
 
 RUN_FILE = "knowledge.toml"
+_RUN_FILES = re.compile(r"knowledge(?:-\d+)?\.toml")
 _PACKED_SAMPLES = 4
 _FIRST_SHARE = 1 / 3
 _REFLECTED_RANK = 0.4  # About that of a term whose entry matches the columns well.
@@ -51,6 +55,7 @@ class KnowledgeLoop:
         self._is_small = context.llm == EMBEDDED
         self._reflected_reward = -math.inf
         self._returned: Expression | None = None
+        self._file = self._free_name()
         self._retrieve(self.retriever.by_words)
         self._build()
         self.stock.begin_evolution()
@@ -110,13 +115,28 @@ class KnowledgeLoop:
             "stock": self.stock.state(),
             "shortlist": self.shortlist.state(),
             "namings": namings,
+            "file": self._file,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        name, folder = state.get("file", RUN_FILE), self.context.folder
+        if folder and _RUN_FILES.fullmatch(name) and not (folder / name).is_symlink():
+            self._file = name
         self.stock.restore(state["stock"])
         self.shortlist.restore(state["shortlist"])
         for mark, naming in state["namings"].items():
             self.reflection.namings[bytes.fromhex(mark)] = Naming(*naming)
+
+    def _free_name(self) -> str:
+        """Of the file for the run's own entries. Its folder may hold a base of the user's."""
+        folder, learn = self.context.folder, self.context.options.learn
+        for name in chain([RUN_FILE], (f"knowledge-{number}.toml" for number in count(2))):
+            if not folder or not (
+                os.path.lexists(folder / name)
+                or (learn and own_file(learn) == (folder / name).resolve())
+            ):
+                break
+        return name
 
     def _is_first_round_due(self) -> bool:
         """Under a short budget the first evolution must not take all of it."""
@@ -235,4 +255,4 @@ class KnowledgeLoop:
     def _keep(self, formula: Expression, only_named: bool) -> None:
         if self.context.folder:
             entries = self.reflection.entries(formula, source_of(self.context.problem), only_named)
-            add_entries(self.context.folder / RUN_FILE, entries)
+            add_entries(self.context.folder / self._file, entries)
