@@ -13,6 +13,7 @@ import tempfile
 import threading
 
 from srframe.bench.results import Outcome, Trial
+from srframe.processes import start_python, take_pipes
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _QUOTED_BYTES = 600
@@ -40,7 +41,7 @@ class Worker:
         watchdog.daemon = True
         watchdog.start()
         try:
-            with contextlib.suppress(BrokenPipeError):
+            with contextlib.suppress(OSError):  # A closed pipe is EINVAL on Windows.
                 process.stdin.write(trial.model_dump_json().encode() + b"\n")
                 process.stdin.flush()
             reply = process.stdout.readline()
@@ -65,7 +66,7 @@ class Worker:
 
     def close(self) -> None:
         if self._process:
-            with contextlib.suppress(BrokenPipeError), self._process, self._log:
+            with contextlib.suppress(OSError), self._process, self._log:
                 self.kill()
             self._process = None
 
@@ -79,22 +80,12 @@ class Worker:
         environment["PYTHONHASHSEED"] = "0"
         self._cores = cores
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-            start_new_session=True,  # Ctrl-C is for the runner: it must not look like a crash.
-        )
+        self._process = start_python(["-m", __name__], self._log, environment)
         return self._process
 
 
 def _serve() -> None:
-    requests = os.fdopen(os.dup(0), "rb")
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # What a plugin prints must not get between the replies.
+    requests, replies = take_pipes()
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def read_until_orphaned() -> None:

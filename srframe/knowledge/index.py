@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from srframe.knowledge.embedding import Embedder, shared_words
 from srframe.knowledge.entry import Entry
+from srframe.nearest import NearestVectors
 
 NONE = "none"
 
@@ -31,11 +32,7 @@ class KnowledgeIndex:
         self.meanings = list(dict.fromkeys(part.meaning for e in entries for part in e.key))
         self._keys = [entry.key_text for entry in entries]
         if embedder is not None:
-            import faiss
-
-            vectors = embedder.encode_cached(self._keys, f"keys of {label}")
-            self._faiss: Any = faiss.IndexFlatIP(vectors.shape[1])
-            self._faiss.add(vectors)
+            self._vectors = embedder.encode_cached(self._keys, f"keys of {label}")
 
     def search(self, query: str, count: int) -> list[Hit]:
         """The entries whose keys are nearest to the query, nearest first."""
@@ -47,7 +44,7 @@ class KnowledgeIndex:
             places = np.argsort(-cosines, kind="stable")[:count]
             cosines = cosines[places]
         else:
-            (cosines,), (places,) = self._faiss.search(self.embedder.encode([query]), count)
+            (cosines,), (places,) = self._nearest.search(self.embedder.encode([query]), count)
         return [Hit(self.entries[p], float(c)) for p, c in zip(places, cosines, strict=True)]
 
     def closeness(self, texts: Sequence[str]) -> np.ndarray:
@@ -55,6 +52,10 @@ class KnowledgeIndex:
         if self.embedder is None:
             return shared_words(self.meanings, texts)
         return self.meaning_vectors @ self.embedder.encode(texts).T
+
+    @cached_property
+    def _nearest(self) -> NearestVectors:
+        return NearestVectors(self._vectors)
 
     @cached_property
     def meaning_vectors(self) -> np.ndarray:

@@ -60,7 +60,8 @@ class Retriever:
     def nearest(self, text: str, count: int) -> list[Entry]:
         if self.is_empty:
             return []
-        return [hit.entry for hit in self.by_meaning.index.search(text, count)]
+        with self.context.budget.paused():  # The first search builds the index.
+            return [hit.entry for hit in self.by_meaning.index.search(text, count)]
 
     def _open(self, entries: list[Entry]) -> KnowledgeIndex:
         model, notify = self.settings.embedder, self.context.notify

@@ -7,16 +7,21 @@ import threading
 
 from srframe.errors import InputError
 from srframe.llm.embedded.launch import open_server
+from srframe.processes import take_pipes
 
 
 def main() -> None:
-    reports = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # What libraries print goes to the log.
+    requests, reports = take_pipes()
 
     def report(**fields: str) -> None:
-        print(json.dumps(fields), file=reports)
+        reports.write(json.dumps(fields).encode() + b"\n")
+        reports.flush()
 
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    def exit_with_parent() -> None:
+        os.read(requests.fileno(), 1)
+        os._exit(0)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     try:
         server = open_server(notify=lambda text: report(notice=text), **json.loads(sys.argv[1]))
     except InputError as error:
@@ -24,11 +29,6 @@ def main() -> None:
     else:
         report(url=server.url)
         server.run()
-
-
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(0)
 
 
 if __name__ == "__main__":

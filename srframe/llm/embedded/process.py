@@ -3,12 +3,11 @@
 import json
 import os
 import secrets
-import subprocess
-import sys
 import tempfile
 import weakref
 from collections.abc import Callable
 
+from srframe import processes
 from srframe.errors import InputError
 from srframe.llm.messages import LlmError
 from srframe.llm.settings import KEY_VARIABLE
@@ -25,16 +24,12 @@ class EmbeddedServer:
         self.key = secrets.token_urlsafe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         options = {"model": model, "device": device, "precision": precision, "threads": threads}
-        self.process = subprocess.Popen(
-            # -P: a stray torch.py beside the user's data must not be imported.
-            [sys.executable, "-P", "-m", "srframe.llm.embedded", json.dumps(options)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=os.environ | {KEY_VARIABLE: self.key},
-            start_new_session=True,  # Ctrl-C is the parent's to handle.
+        self.process = processes.start_python(
+            ["-m", "srframe.llm.embedded", json.dumps(options)],
+            self._log,
+            os.environ | {KEY_VARIABLE: self.key},
         )
-        self.stop = weakref.finalize(self, _stop, self.process)
+        self.stop = weakref.finalize(self, processes.stop, self.process)
 
     def wait(self, notify: Callable[[str], None]) -> str:
         """Pass on the child's progress until it is ready, and return its URL."""
@@ -61,10 +56,3 @@ class EmbeddedServer:
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()
         return lines[-1] if lines else f"exit status {status}"
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    process.kill()
-    process.wait()
-    if process.stdin is not None:
-        process.stdin.close()
