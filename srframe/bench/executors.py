@@ -9,7 +9,7 @@ from typing import Any
 
 from srframe.bench.results import Outcome, Trial
 from srframe.bench.worker import Worker
-from srframe.core.cluster import connect
+from srframe.core.cluster import as_they_end, connect
 from srframe.errors import SrframeError
 
 _workers_of_client: dict[str, dict[int, Worker]] = {}  # On a Dask worker: by client and thread.
@@ -58,7 +58,7 @@ def run_on_cluster(
         )
         cleanup.callback(_quietly, client.cancel, futures)
         trial_of = dict(zip(futures, trials, strict=True))
-        for future in distributed.as_completed(futures, loop=client.loop):
+        for future in as_they_end(client, futures, lambda: timeout):
             try:
                 yield future.result()
             except distributed.KilledWorker:

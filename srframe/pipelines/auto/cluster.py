@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from srframe.core import Context, Engine, RunOptions, assemble
-from srframe.core.cluster import connect
+from srframe.core.cluster import WORKER_SECONDS, as_they_end, connect
 from srframe.expr import Expression
 from srframe.problem.problem import Problem
 
@@ -16,8 +16,8 @@ class ClusterIslands:
 
     def __init__(self, context: Context, islands: int) -> None:
         context.options_taken.add("scheduler")
-        self._client = connect(str(context.options.scheduler))
         self.context, self.islands = context, islands
+        self._client = connect(str(context.options.scheduler), self._patience())
         sample = context.problem.rows.covering(context.engine_settings.search_rows, context.rng)
         self._problem = context.problem.take(sample)
 
@@ -42,6 +42,7 @@ class ClusterIslands:
             "scheduler": None,
             "llm": "none",
             "knowledge": None,
+            "learn": None,
             "guesses": (),
         }
         futures = [
@@ -54,12 +55,17 @@ class ClusterIslands:
             )
             for island, seed in enumerate(context.rng.integers(2**31, size=self.islands))
         ]
+        for future in as_they_end(self._client, futures, self._patience):
+            future.result()  # A failure need not wait for the others.
         found: list[Expression] = []
         for formulas, candidates, unique in self._client.gather(futures):
             found += formulas
             budget.candidates += candidates
             budget.unique += unique
         return found
+
+    def _patience(self) -> float:
+        return min(WORKER_SECONDS, self.context.budget.seconds_left)
 
     def close(self) -> None:
         self._client.close()
