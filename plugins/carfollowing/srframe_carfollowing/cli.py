@@ -96,6 +96,7 @@ def search(
         knowledge=knowledge,
     )
     folder = new_folder(out)
+    _require_new(folder / PLOT_FILE)
     with ProgressView() as view:
         finding = searching.search(pairs, options, held_out, folder, [view])
     plot_pairs(finding.judged_on, finding.verdicts, folder / PLOT_FILE)
@@ -123,10 +124,12 @@ def compare(
     from srframe_carfollowing import comparison
     from srframe_carfollowing.models import CLASSICS, read_model
     from srframe_carfollowing.pairs import read_pairs
-    from srframe_carfollowing.plots import plot_pairs
+    from srframe_carfollowing.plots import is_our_plot, plot_pairs
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"The plot {plot} must end in .png, .svg or .pdf.")
+    if plot and not is_our_plot(plot):
+        _require_new(plot)
     own = {f"formula {number}": text for number, text in enumerate(formula or [], 1)}
     models = {name: read_model(text) for name, text in (own | CLASSICS).items()}
     table = read_pairs(pairs)

@@ -10,6 +10,13 @@ from matplotlib.figure import Figure
 from srframe_carfollowing.comparison import Verdict
 from srframe_carfollowing.pairs import Pairs
 
+TITLE = "srframe-carfollowing"
+
+
+def is_our_plot(path: Path) -> bool:
+    """Whether the path is free, or holds a plot that was drawn here."""
+    return not path.exists() or (path.is_file() and TITLE.encode() in path.read_bytes())
+
 
 def plot_pairs(pairs: Pairs, verdicts: Mapping[str, Verdict], path: Path, count: int = 4) -> None:
     """Draw pairs that range from the first model's best fit to its worst."""
@@ -30,7 +37,7 @@ def plot_pairs(pairs: Pairs, verdicts: Mapping[str, Verdict], path: Path, count:
     grid[0, 0].set_ylabel("speed (m/s)")
     grid[1, 0].set_ylabel("gap (m)")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right upper")
-    figure.savefig(path)
+    figure.savefig(path, metadata={"Title": TITLE})
 
 
 def _with_holes(pairs: Pairs, pair: int, values: np.ndarray) -> np.ndarray:

@@ -139,6 +139,17 @@ def test_pairs_are_extracted_from_ngsim_rows(tmp_path):
     with pytest.raises(InputError, match="us-101"):
         extract_pairs(tmp_path / "n.csv", location="i-80")
 
+    def saved(rows, **changes):
+        pd.concat(rows).assign(**changes).to_csv(tmp_path / "n.csv", index=False)
+        return pairs_of(extract_pairs(tmp_path / "n.csv", least_seconds=5))
+
+    southbound = saved(vehicles, Local_Y=lambda rows: 2000 - rows["Local_Y"])
+    np.testing.assert_allclose(southbound.gap, pairs.gap)
+    assert (np.diff(southbound.position) > 0).all()
+    np.testing.assert_allclose(saved(vehicles[:4], Global_Time="1.11885E+12").gap, pairs.gap[:1])
+    with pytest.raises(InputError, match="Global_Time is rounded"):
+        saved(vehicles, Global_Time="1.11885E+12")
+
 
 @pytest.mark.parametrize("objective", ["trajectory", "one-step"])
 def test_the_parts_rank_the_true_model_first_and_refuse_too_many_constants(
