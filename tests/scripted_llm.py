@@ -60,12 +60,15 @@ def question(body):
 class ScriptedLlm(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, script, *, delay=0.0, slots=64, models=("scripted",), owner="tests"):
+    def __init__(
+        self, script, *, delay=0.0, slots=64, models=("scripted",), owner="tests", facts=None
+    ):
         super().__init__(("127.0.0.1", 0), _Handler)
         if not callable(script):
             answers = itertools.cycle(script if isinstance(script, list) else [script])
             script = lambda body: next(answers)  # noqa: E731
         self.script, self.delay, self.models, self.owner = script, delay, models, owner
+        self.facts = facts or {}  # What the list of models says of each.
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.headers = [], []
         self.spans = []  # When each request held a slot.
@@ -91,7 +94,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.headers.append(self.headers)
-        listing = [{"id": name, "owned_by": self.server.owner} for name in self.server.models]
+        listing = [
+            {"id": name, "owned_by": self.server.owner, **self.server.facts}
+            for name in self.server.models
+        ]
         self._send(Raw(200, {"data": listing}))
 
     def do_POST(self):

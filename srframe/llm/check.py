@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from srframe.expr import DEFAULT_OPERATORS
 from srframe.llm.client import LlmClient
+from srframe.llm.endpoint import DEFAULT_WINDOW
 from srframe.llm.grammar import equation_grammar
 from srframe.llm.messages import LlmError, Message, Rejected, Reply, Request
 from srframe.llm.replies import read_formula, read_json
@@ -53,13 +54,16 @@ def diagnose(client: LlmClient) -> Iterator[Finding]:
     is_listed = not endpoint.models or any(name in endpoint.models for name in names)
     offer = "" if is_listed else f" (not listed; it offers {', '.join(endpoint.models[:20])})"
     yield Finding("model", f"{client.model}{offer}")
-    yield Finding("window", f"{endpoint.window} tokens assumed")
+    yield Finding(
+        "window",
+        f"{endpoint.window} tokens" if endpoint.window else f"{DEFAULT_WINDOW} tokens assumed",
+    )
     first = _answer(client, _GRAMMAR_PROBE)
     yield Finding("first reply", f"{first.seconds:.2f} s")
     yield Finding("grammar", "obeyed" if first.text == "k = 41" else "not offered")
     yield Finding("JSON schema", _schema_support(client))
-    if endpoint.refused:
-        yield Finding("refused fields", ", ".join(sorted(endpoint.refused)))
+    if endpoint.manners.refused:
+        yield Finding("refused fields", ", ".join(sorted(endpoint.manners.refused)))
     yield from _formulas(client, max(slots, 4), slots)
 
 

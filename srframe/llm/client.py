@@ -168,9 +168,24 @@ class LlmClient:
     def require_answers(self) -> None:
         """Raise if the endpoint has failed and never answered, so that no run hides it."""
         self._relay()
-        endpoint = self._endpoint
-        if endpoint is not None and endpoint.last_failure and not endpoint.has_answered:
-            raise LlmError(self._describe(endpoint.last_failure))
+        if (endpoint := self._endpoint) is not None and not endpoint.has_answered:
+            failures = [
+                endpoint.last_failure,
+                *map(str, list(endpoint.transport.retrying.values())),
+            ]
+            if failure := next(filter(None, failures), None):
+                raise LlmError(self._describe(failure))
+
+    def count_unclaimed(self) -> None:
+        """At the end: add the calls that were never collected, and those that are failing."""
+        with self._changed:
+            replies, self._arrived = list(self._arrived.values()), {}
+        failing = len(self._endpoint.transport.retrying) if self._endpoint else 0
+        failing += self._fault is not None  # The server could not be reached at all.
+        counts = Counter(calls=failing, failures=failing)
+        for reply in replies:
+            counts.update(_counts_of(reply))
+        self.counts.update(self.recorded(dict(counts)))
 
     def summary(self) -> dict[str, Any]:
         names = ("calls", "failures", "accepted", "prompt_tokens", "completion_tokens")
@@ -226,6 +241,8 @@ class LlmClient:
                 self._server = EmbeddedServer(
                     str(self.model), self._device, self.settings.precision, self.threads
                 )
+            elif "precision" in self.settings.model_fields_set:
+                self._notices.put("llm.precision is not used: it is for the embedded model.")
             self._opener = self._in_background(self._open)
         return self._opener
 
@@ -289,12 +306,7 @@ class LlmClient:
     def _hand_over(self, call: Call, reply: Reply) -> None:
         call.reply = reply
         self._transcript.add_call(call.number, self._polls, call.request, reply)
-        self.counts.update(
-            calls=1,
-            failures=int(reply.error is not None),
-            prompt_tokens=reply.prompt_tokens,
-            completion_tokens=reply.completion_tokens,
-        )
+        self.counts.update(_counts_of(reply))
         if self._replay is None:
             self._failures_in_a_row = self._failures_in_a_row + 1 if reply.error else 0
 
@@ -302,3 +314,8 @@ class LlmClient:
         if self._server is not None:
             return f"The embedded language model failed: {self._server.last_words() or failure}"
         return f"The language model at {self.url} failed: {failure}"
+
+
+def _counts_of(reply: Reply) -> dict[str, int]:
+    tokens = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
+    return {"calls": 1, "failures": int(reply.error is not None), **tokens}

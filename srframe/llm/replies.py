@@ -8,16 +8,20 @@ from typing import Any
 
 from srframe.expr import Expression, ParseError, parse
 from srframe.llm.messages import Rejected
+from srframe.llm.notation import as_python
+from srframe.llm.programs import returned_by, split_off_function, with_steps_written_out
 
 MAX_TRIES = 24
+_MOST_MATHS = 8000
 
 _THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _FENCED = re.compile(r"```[\w+-]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"`([^`\n]+)`|\$([^$\n]+)\$")
-_LEAD_IN = re.compile(r"^(?:.*(?:[=≈]|:\**\s)|return\s|\d+[.)]\s(?=[\w(]))")
+_LEAD_IN = re.compile(r"^(?:.*(?:[=≈]|\\approx|:\**\s)|return\s|\d+[.)]\s(?=[\w(]))")
 _BROKEN_LINE = re.compile(r"(?<=[-+/(]) ?\n|\n(?= {2,80}[-+*/] |\+ )")
 _MODULE = re.compile(r"\b(?:np|numpy|math|torch|sp|sympy|scipy\.special)\.(?=\w)")
-_INDEXED_CONSTANT = re.compile(r"\b(?:params|c)\[(\d+)\]")
+_INDEXED_CONSTANT = re.compile(r"\b(?:params?|c|p|theta|coeffs?|const(?:ant)?s?)\[(\d+)\]")
+_MATHS = re.compile(r"\$\$(.*?)\$\$|\\\[(.*?)\\\]|\\begin\{\w+\*?\}(.*?)\\end\{\w+\*?\}", re.DOTALL)
 _CODE = re.compile(r"__|\b(?:import|lambda|exec|eval|open)\b")
 
 
@@ -48,10 +52,17 @@ def read_formula(
     """
     if not text.strip():
         raise Rejected("empty")
-    refusal = None
-    for passage in islice(_passages(text), MAX_TRIES):
+    refusal, names = None, [*variables, *constants]
+    function, text = split_off_function(_plain_maths(text))
+    if function is not None:
         try:
-            formula = parse(_complete_terms(passage) if cut_off else passage, variables, constants)
+            return read_formula(_bare(returned_by(function, names)), variables, False, constants)
+        except Rejected as rejection:
+            refusal = None if cut_off else rejection
+    steps = with_steps_written_out(text, names, _bare)
+    for passage in islice(_passages(text) if steps is None else [steps], MAX_TRIES):
+        try:
+            formula = _parse(_complete_terms(passage) if cut_off else passage, variables, constants)
         except ParseError as error:
             if refusal is None and error.reason not in ("syntax", "empty"):
                 refusal = Rejected(error.reason, error.detail)
@@ -61,11 +72,32 @@ def read_formula(
             # Among prose, a name alone is a mention.
             elif formula.args or passage == _bare(text.strip()):
                 return formula
-    if _CODE.search(text):
+    if _CODE.search(text) and function is None:
         raise Rejected("code", "The reply is a program, not a formula.")
     if cut_off and not refusal:
         raise Rejected("cut off", "The reply reached its token cap before one whole term.")
     raise refusal or Rejected("no formula", "The reply holds no formula in Python syntax.")
+
+
+def _parse(passage: str, variables: Collection[str], constants: Collection[str]) -> Expression:
+    try:
+        return parse(passage, variables, constants)
+    except ParseError as error:
+        is_notation = error.reason in ("syntax", "unknown name", "unknown function")
+        if not is_notation or (python := as_python(passage, [*variables, *constants])) is None:
+            raise
+    return parse(python, variables, constants)
+
+
+def _plain_maths(text: str) -> str:
+    """Put each of LaTeX's displays on one line, and mark its inline formulas with $."""
+    if "\\" not in text and "$$" not in text:
+        return text
+    text = _MATHS.sub(
+        lambda m: "\n" + " ".join(m[m.lastindex or 0].split()) + "\n", text[-_MOST_MATHS:]
+    )
+    text = re.sub(r"(?m)^\\boxed\{(.*)\}\.?$", r"\1", text)
+    return re.sub(r"(?<!\\)\\[()]", "$", text)
 
 
 def _passages(text: str) -> Iterator[str]:

@@ -69,11 +69,14 @@ class _RunClient(LlmClient):
         return super().state()
 
     def close(self) -> None:
-        self._report()
+        answers = self.counts["calls"] - self.counts["failures"]
         try:
+            if self._submitted:
+                self.count_unclaimed()
             if self._context.budget.has_ended_well and self._submitted:
-                self._own_up()
+                self._own_up(answers)
         finally:
+            self._report()
             super().close()
 
     def _is_stopped(self) -> bool:
@@ -82,15 +85,16 @@ class _RunClient(LlmClient):
     def _report(self) -> None:
         self._context.notes["llm"] = self.summary()
 
-    def _own_up(self) -> None:
+    def _own_up(self, answers: int) -> None:
         """A run that got nothing from its model says so."""
         self.require_answers()
-        answers = self.counts["calls"] - self.counts["failures"]
         if not answers and self._context.budget.stop_reason == "time_limit":
             silence = "The language model gave no reply within the time limit."
             if self.is_essential:
                 raise LlmError(f"{silence} Allow more time, or see `srframe llm check`.")
             self._context.notify(silence)
-        elif answers and not self.counts["accepted"]:
+        elif not answers:
+            self._context.notify("The search ended before it used any reply of the language model.")
+        elif not self.counts["accepted"]:
             reasons = ", ".join(f"{count} {why}" for why, count in self.rejections.most_common())
             self._context.notify(f"No reply of the language model was of use ({reasons}).")

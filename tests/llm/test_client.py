@@ -6,7 +6,7 @@ import pytest
 from scripted_llm import Raw, ScriptedLlm, completion, error, question
 
 from srframe.errors import InputError
-from srframe.llm import LlmClient, LlmError, LlmSettings, Message, Request, endpoint
+from srframe.llm import LlmClient, LlmError, LlmSettings, Message, Request, transport
 
 HELLO = Request([Message("user", "hello")])
 SCHEMA = {"type": "object"}
@@ -15,7 +15,7 @@ KEY = "sk-very-secret"
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(endpoint, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(transport, "FIRST_PAUSE", 0.001)
 
 
 def client_of(llm, model=None, notices=None, record=None, **settings):

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM
 
 from srframe.core import Engine, RunOptions, assemble
 from srframe.errors import InputError
-from srframe.llm import LlmClient, Message, Request
+from srframe.llm import LlmClient, LlmSettings, Message, Request
 from srframe.llm.check import diagnose
 from srframe.llm.embedded import int8, token_tree
 from srframe.llm.embedded.launch import model_folder
@@ -141,6 +141,38 @@ def test_the_check_finds_grammars_and_schemas_obeyed(server):
         found = dict(diagnose(client))
     assert (found["grammar"], found["JSON schema"], found["model"]) == ("obeyed", "obeyed", MODEL)
     assert int(found["formulas"].split()[0]) >= 12
+
+
+def test_thinking_is_obeyed_or_said_to_be_impossible(server, default, monkeypatch):
+    request = Request([Message("user", "Hi")], grammar='root ::= "ok"')
+    settings, notices = LlmSettings(thinking=True, max_tokens=24), []
+    with LlmClient(server.url, settings=settings, notify=notices.append) as client:
+        plain = client.ask(request)
+    assert "no thinking mode" in notices.pop()
+    template = default.tokenizer.chat_template + "{% if enable_thinking %}<think>{% endif %}"
+    monkeypatch.setattr(default.tokenizer, "chat_template", template)
+    with LlmClient(server.url, settings=settings, notify=notices.append) as client:
+        thought = client.ask(request)
+    assert plain.text == thought.text == "ok" and not notices
+    assert thought.completion_tokens > plain.completion_tokens + 4
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "mamba", "t5", "bloom", "unheard_of", "llama"])
+def test_a_model_that_cannot_run_is_refused_before_its_weights_are_fetched(
+    tmp_path, monkeypatch, kind
+):
+    def download(_, allow_patterns, local_files_only=False, dry_run=False, **__):
+        if local_files_only:
+            raise FileNotFoundError
+        assert dry_run or not any("safetensors" in pattern for pattern in allow_patterns)
+        return [] if dry_run else tmp_path
+
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+    if kind != "llama":
+        (tmp_path / "chat_template.jinja").write_text("")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.raises(InputError, match="chat template" if kind == "llama" else "architecture"):
+        model_folder("some/model", print)
 
 
 def test_mci_gets_formulas_from_a_real_model(server):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from srframe.errors import InputError
+from srframe.llm.embedded.support import require_support
 from srframe.llm.settings import KEY_VARIABLE
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # Weights come as safetensors only: the other formats are pickles, which run code.
 FILES = ["*.json", "model*.safetensors", "merges.txt", "tokenizer.model", "*.jinja"]
+CONFIGURATION = ["config.json", "tokenizer_config.json", "chat_template.*"]
 BAR_WIDTH = 20
 
 
@@ -60,9 +62,16 @@ def model_folder(model: str, notify: Callable[[str], None]) -> Path:
         pass
     try:
         files = snapshot_download(model, allow_patterns=FILES, dry_run=True, tqdm_class=_bar())
+        require_support(
+            Path(snapshot_download(model, allow_patterns=CONFIGURATION, tqdm_class=_bar()))
+        )
+        if not any(file.filename.endswith(".safetensors") for file in files):
+            raise InputError(f"{model} has no safetensors weights, the only kind that is loaded.")
         size = sum(file.file_size or 0 for file in files if file.will_download)
         notify(f"Downloading {model} ({size / 1e9:.2f} GB), once only.")
         return Path(snapshot_download(model, allow_patterns=FILES, tqdm_class=_bar(size, notify)))
+    except InputError:
+        raise
     except Exception as error:  # The hub passes on its HTTP library's errors too.
         raise InputError(
             f"Cannot fetch the model {model!r}: {_first_line(error)} "

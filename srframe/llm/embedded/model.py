@@ -8,14 +8,11 @@ from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM, A
 
 from srframe.errors import InputError
 from srframe.llm.embedded import int8
+from srframe.llm.embedded.support import require_support
 from srframe.llm.embedded.token_tree import TokenTree
 
 MAX_WINDOW = 8192
 CELLS_A_PASS = 256
-# Settings of architectures whose attention or output is not the plain one computed here.
-UNSUPPORTED = (
-    "attn_logit_softcapping", "final_logit_softcapping", "logit_scale", "logits_scaling",
-)  # fmt: skip
 
 
 def _tree_attention(
@@ -46,15 +43,9 @@ class PackedModel:
             raise InputError("--device cuda needs a GPU and a CUDA build of torch.")
         self.device = torch.device(device)
         self.precision, self.dtype = _choose_precision(precision, self.device)
+        require_support(folder)
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        layers = set(getattr(config, "layer_types", None) or ()) - {"full_attention"}
-        unusual = layers or any(getattr(config, name, None) for name in UNSUPPORTED)
-        if unusual or not self.tokenizer.chat_template:
-            raise InputError(
-                "The embedded server takes chat models with plain attention, such as SmolLM2, "
-                "Llama or Qwen. Serve this one with Ollama or llama.cpp, and pass --llm URL."
-            )
         model = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype="auto" if self.precision == "int8" else self.dtype,
@@ -80,9 +71,13 @@ class PackedModel:
             dict.fromkeys([self.tokenizer.eos_token_id, *([ends] if type(ends) is int else ends)])
         )
 
-    def encode(self, messages: list[dict[str, str]]) -> list[int]:
+    @property
+    def can_think(self) -> bool:
+        return "<think>" in str(self.tokenizer.chat_template)
+
+    def encode(self, messages: list[dict[str, str]], thinks: bool = False) -> list[int]:
         return self.tokenizer.apply_chat_template(
-            messages, add_generation_prompt=True, enable_thinking=False, return_dict=False
+            messages, add_generation_prompt=True, enable_thinking=thinks, return_dict=False
         )
 
     @torch.inference_mode()

@@ -2,6 +2,7 @@
 
 import queue
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -29,6 +30,8 @@ class Sample:
     top_p: float
     rng: np.random.Generator
     matcher: llguidance.LLMatcher | None = None
+    stop: str = ""
+    """Text that ends the sample."""
     tokens: list[int] = field(default_factory=list)
     done: Future[str] = field(default_factory=Future)
 
@@ -54,8 +57,9 @@ class Sampler:
     def step(self) -> None:
         """Admit new samples, waiting for one if there is no work, and run one pass."""
         while not self._live or (len(self._live) < MAX_LIVE and not self._waiting.empty()):
-            sample = self._waiting.get()
-            self._live[sample] = self.tree.extend(self.tree.root, sample.prompt)
+            with suppress(queue.Empty):  # On Windows, Ctrl-C cannot end an endless wait.
+                sample = self._waiting.get(timeout=0.5)
+                self._live[sample] = self.tree.extend(self.tree.root, sample.prompt)
         if self.tree.read < len(self.tree.cells):
             self.model.read(self.tree)
         # A sample that follows a path already read goes on without the model.
@@ -101,7 +105,14 @@ class Sampler:
             tokens += matcher.compute_ff_tokens()[: sample.max_tokens - len(sample.tokens) - 1]
             matcher.consume_tokens(tokens[1:])
         sample.tokens += tokens
-        if not tokens or (matcher is not None and matcher.is_stopped()):
+        tail = (
+            self.model.tokenizer.decode(sample.tokens[-len(sample.stop) :]) if sample.stop else ""
+        )
+        if (
+            not tokens
+            or (matcher is not None and matcher.is_stopped())
+            or (tail and sample.stop in tail)
+        ):
             sample.done.set_result("stop")
         elif len(sample.tokens) >= sample.max_tokens:
             sample.done.set_result("length")

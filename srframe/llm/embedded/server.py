@@ -3,9 +3,13 @@
 import contextlib
 import json
 import secrets
+import sys
 import threading
 import time
+from concurrent.futures import Future
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +19,8 @@ from srframe.errors import InputError
 from srframe.llm.embedded.sampler import MAX_LIVE, Sample, Sampler
 
 MAX_BODY_BYTES = 1 << 20
+_END_OF_THOUGHTS = "</think>"
+_ANSWER_TOKENS = 384  # What thoughts must leave of a reply.
 
 
 class _Turn(BaseModel):
@@ -38,18 +44,25 @@ class _ChatRequest(BaseModel):
     stream: Literal[False] = False
     grammar: str | None = None
     response_format: _Format = _Format()
+    chat_template_kwargs: dict[str, Any] = {}
 
 
 class ChatServer(ThreadingHTTPServer):
     """Serves `/v1/models` and `/v1/chat/completions` on loopback. A thread waits per request."""
 
     request_queue_size = 256
+    allow_reuse_address = sys.platform != "win32"  # There it would let two servers share a port.
 
     def __init__(self, sampler: Sampler, name: str, port: int = 0, key: str = "") -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.sampler, self.name, self.key = sampler, name, key
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self._preparing = threading.Lock()  # A grammar's matcher cannot be shared by threads.
+
+    def server_bind(self) -> None:
+        """Without the look-up of the host's name, which can take half a minute on macOS."""
+        TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def run(self) -> None:
         """Serve for ever. The model works in this thread, so that its failure ends the process."""
@@ -59,16 +72,19 @@ class ChatServer(ThreadingHTTPServer):
 
     def models(self) -> dict[str, Any]:
         entry = {"id": self.name, "object": "model", "created": 0, "owned_by": "srframe"}
-        return {"object": "list", "data": [entry | {"max_model_len": self.sampler.model.window}]}
+        entry |= {"max_model_len": self.sampler.model.window}
+        return {"object": "list", "data": [entry | {"can_think": self.sampler.model.can_think}]}
 
     def complete(self, request: _ChatRequest) -> dict[str, Any]:
+        model = self.sampler.model
+        thinks = model.can_think and bool(request.chat_template_kwargs.get("enable_thinking"))
         with self._preparing:
-            samples = self._samples(request)
-        for sample in samples:
-            self.sampler.submit(sample)
-        reasons = [sample.done.result() for sample in samples]
+            samples = self._samples(request, thinks)
+        read = len(samples[0].prompt)
+        thoughts = self._think(samples) if thinks else [""] * len(samples)
+        reasons = self._finish(samples)
         texts = self.sampler.model.tokenizer.batch_decode([sample.tokens for sample in samples])
-        read, written = len(samples[0].prompt), sum(len(sample.tokens) for sample in samples)
+        written = sum(len(sample.prompt) - read + len(sample.tokens) for sample in samples)
         return {
             "id": f"chatcmpl-{secrets.token_hex(8)}",
             "object": "chat.completion",
@@ -77,7 +93,8 @@ class ChatServer(ThreadingHTTPServer):
             "choices": [
                 {
                     "index": index,
-                    "message": {"role": "assistant", "content": text},
+                    "message": {"role": "assistant", "content": text}
+                    | ({"reasoning_content": thoughts[index]} if thinks else {}),
                     "finish_reason": reason,
                 }
                 for index, (text, reason) in enumerate(zip(texts, reasons, strict=True))
@@ -89,9 +106,34 @@ class ChatServer(ThreadingHTTPServer):
             },
         }
 
-    def _samples(self, request: _ChatRequest) -> list[Sample]:
+    def _finish(self, samples: list[Sample]) -> list[str]:
+        for sample in samples:
+            self.sampler.submit(sample)
+        return [sample.done.result() for sample in samples]
+
+    def _think(self, samples: list[Sample]) -> list[str]:
+        """Add free thoughts to each prompt, and close them, so that only the answer is bound."""
+        tokenizer, cap = self.sampler.model.tokenizer, samples[0].max_tokens
+        free: dict[str, Any] = {
+            "matcher": None,
+            "stop": _END_OF_THOUGHTS,
+            "max_tokens": max(cap - _ANSWER_TOKENS, cap // 2, 1),
+        }
+        drafts = [replace(sample, **free, tokens=[], done=Future()) for sample in samples]
+        self._finish(drafts)
+        texts = tokenizer.batch_decode([draft.tokens for draft in drafts])
+        for sample, draft, text in zip(samples, drafts, texts, strict=True):
+            closing = "\n\n" if _END_OF_THOUGHTS in text else f"\n{_END_OF_THOUGHTS}\n\n"
+            with self._preparing:
+                thought = draft.tokens + tokenizer.encode(closing, add_special_tokens=False)
+            sample.prompt, sample.max_tokens = sample.prompt + thought, max(cap - len(thought), 1)
+        return [
+            text.partition(_END_OF_THOUGHTS)[0].removeprefix("<think>").strip() for text in texts
+        ]
+
+    def _samples(self, request: _ChatRequest, thinks: bool) -> list[Sample]:
         model = self.sampler.model
-        prompt = model.encode([turn.model_dump() for turn in request.messages])
+        prompt = model.encode([turn.model_dump() for turn in request.messages], thinks)
         if len(prompt) + request.max_tokens > model.window:
             raise InputError(f"Prompt and reply exceed the context size of {model.window} tokens.")
         constraint: Any = None
