@@ -146,7 +146,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             "dtype": np.float64,
             "ensure_all_finite": "allow-nan" if missing.takes_nan else True,
         }
-        checks = (as_floats, as_floats | {"ensure_2d": False})
+        checks = (as_floats | {"order": "F"}, as_floats | {"ensure_2d": False})
         X, y = validate_data(self, inputs.values, outputs.values, validate_separately=checks)
         check_consistent_length(X, y, groups, split_by)
         Y, self.column_labels_ = y.reshape(len(X), -1), inputs.labels

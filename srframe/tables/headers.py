@@ -26,10 +26,11 @@ _NO_UNIT = frozenset({"", "-", "–", "1"})
 
 def is_unit(text: str) -> bool:
     try:
-        parse_unit(text)
+        unit = parse_unit(text)
     except InputError:
         return False
-    return True
+    # Pint reads an abbreviation such as "s.d." as a product.
+    return not text.endswith(".") or "arbitrary" in str(unit)
 
 
 def is_measure(cell: str) -> bool:

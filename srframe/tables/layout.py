@@ -18,6 +18,7 @@ HEAD_ROWS = 1_000
 Row = tuple[int, list[str]]
 """A line's number in the file, and its cells."""
 
+_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _RULE = re.compile(r"[-=_+:|\s]*|```\w*")
 
 
@@ -153,6 +154,11 @@ class _HeaderSniffer(csv.Sniffer):
 
 def _is_header(cells: list[str], data: list[str]) -> bool:
     """The sniffer reads only Python's notation, so numbers and gaps are given to it in that."""
+    words = [cell.strip() for cell in cells if is_text(cell)]
+    if all(_ERROR.fullmatch(word) for word in words):
+        return False
+    if len(words) < len(cells) and all(is_unit(_unbracket(word)) for word in words):
+        return True  # A row of units, with gaps or dashes where there is none.
     csv.writer(sample := io.StringIO()).writerows(
         [repr(c) if is_text(c) else max(readings(c).values(), default="nan") for c in row]
         for row in (cells, data)

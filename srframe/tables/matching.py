@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.expr.units import is_same_unit
+from srframe.expr.units import is_same_unit, parse_unit
 from srframe.tables.cells import split_quantity
 from srframe.tables.headers import SINCE, is_unit, split_header
 from srframe.tables.table import Column, Table
@@ -29,12 +29,20 @@ def numbers_like(column: Column, header: str, unit: str | None = None) -> Column
     if since and not (own_since and own_since[0] == since[0]):
         raise InputError(f"{column.header!r} holds no dates, but the formula is for {header!r}.")
     unit = unit or split_header(header)[1]
-    if unit and column.header != header and _stated_unit(column) is not None:
+    if unit and _stated_unit(column) and not _is_recased(column, header):
         _require(unit, _stated_unit(column), f"The table has {column.header!r}", header)
     for cell in dict.fromkeys(() if column.cells.text is None else column.cells.text):
         if cell and (parts := split_quantity(cell)) and is_unit(parts[1]):
             _require(unit, parts[1], f"{column.header!r} holds {cell!r}", header)
     return column
+
+
+def _is_recased(column: Column, header: str) -> bool:
+    """LENGTH [M] is length [m]. But mW and MW measure the same, so there the case counts."""
+    own, unit = column.unit, split_header(header)[1]
+    if column.header.casefold() != header.casefold() or column.header == header:
+        return column.header == header
+    return not (own and unit and parse_unit(own).dimensionality == parse_unit(unit).dimensionality)
 
 
 def _stated_unit(column: Column) -> str | None:

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils import assert_all_finite
 
 from srframe.errors import InputError
 from srframe.tables.cells import Cells, Style
 from srframe.tables.lists import split_values
 from srframe.tables.matching import numbers_like
-from srframe.tables.missing import Span, codes_in, note_on, without_named
+from srframe.tables.missing import Span, codes_in, is_ordinary, note_on, without_named
 from srframe.tables.readers.frames import array_of, cells_of, named_columns, series_name
 from srframe.tables.table import Column, list_some
 from srframe.tables.times import as_elapsed, holds_times
+
+_CACHE_LINE = 64
 
 
 class Matrix(NamedTuple):
@@ -36,7 +39,10 @@ def matrix_of(data: Any, units: Mapping[str, str] | None = None) -> Matrix:
             column = as_elapsed(column, (units or {}).get(label))
             times[place] = column.header.removeprefix(label)
         columns.append(_numbers(column))
-    values = np.array(columns).T if columns else np.empty((0, 0))
+    if is_pandas_dataframe(data) and all(kind == np.float64 for kind in data.dtypes):
+        values = data.to_numpy()  # pandas may hold this very matrix, which saves a copy.
+    else:
+        values = np.array(columns).T if columns else np.empty((0, 0))
     return Matrix(values, [label for label, _ in named], times)
 
 
@@ -70,6 +76,10 @@ class MissingValues:
 
     def as_nan(self, values: np.ndarray, header: str, span: Span) -> np.ndarray:
         """An input of a prediction, whose training values had this span."""
+        if values.strides[0] >= _CACHE_LINE:  # Each pass would fetch a line for each value.
+            values = values.copy()
+        if self.named is None and len(values) and is_ordinary(values.min(), values.max()):
+            return values
         self.check_finite(values)
         rows, _ = self._marked(values, header, span)
         return values if rows is None else np.where(rows, np.nan, values)

@@ -1,5 +1,6 @@
 """Values that stand for a missing one: those that the user names, or codes such as -999."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -62,6 +63,11 @@ def without_named(column: Column, missing: Sequence[str]) -> Column:
     return replace(column, cells=_emptied(column.cells, rows)) if rows.any() else column
 
 
+def is_ordinary(low: float, high: float) -> bool:
+    """Whether a column with these ends is finite and free of codes, which lie at an end."""
+    return -math.inf < low <= high < math.inf and low not in CODES and high not in CODES
+
+
 def codes_in(values: np.ndarray, span: Span | None = None) -> list[float]:
     """The usual codes for a missing value that lie far from the column's other values.
 
@@ -70,8 +76,7 @@ def codes_in(values: np.ndarray, span: Span | None = None) -> list[float]:
     """
     if not len(values):
         return []
-    ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    if CODES.isdisjoint(ends) and not np.isinf(ends).any():
+    if is_ordinary(np.fmin.reduce(values), np.fmax.reduce(values)):
         return []
     distinct = np.unique(values[np.isfinite(values)])
     is_code = np.isin(distinct, list(CODES))

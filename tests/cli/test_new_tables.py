@@ -72,6 +72,14 @@ def test_another_unit_than_in_training_is_refused(data, header):
         np.testing.assert_allclose(found, [3, np.nan, 4])
 
 
+def test_letter_case_counts_in_a_unit_only_where_it_changes_the_size(data):
+    run = search(write_table(data, {"power [mW]": X, "arm [m]": X[::-1], "y": X * X[::-1]}))["run"]
+    found = predictions(run, holding(data, "power [mW],ARM [M]\n2,3"))["prediction"]
+    assert found == pytest.approx(6)
+    refused = srframe("predict", run, holding(data, "POWER [MW],ARM [M]\n2,3"), status=2)
+    assert "to mW" in refused.stderr
+
+
 def test_later_dates_count_from_the_first_in_training(data):
     days = np.datetime64("2024-03-01") + np.arange(20)
     test = write_table(data.with_name("test.csv"), {"date": days[9:], "y": 3 * np.arange(9, 20)})

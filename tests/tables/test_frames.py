@@ -18,6 +18,7 @@ FRAMES = {
     "polars": pl.DataFrame,
     "lazy": pl.LazyFrame,
     "pyarrow": pa.table,
+    "batch": pa.record_batch,
     "dict": dict,
 }
 each_frame = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)

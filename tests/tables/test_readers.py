@@ -273,6 +273,7 @@ def test_columns_are_found_without_their_unit_or_letter_case(tmp_path):
         ("p / kPa", ("p", "kPa")),
         ("Re [-]", ("Re", "1")),
         ("signal [a.u.]", ("signal", "a.u.")),
+        ("y (s.d.)", ("y (s.d.)", None)),
         ("size [beans]", ("size", None)),
         ("Temp (C)", ("Temp", "°C")),
         ("Q (C)", ("Q", "C")),

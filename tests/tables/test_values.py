@@ -155,6 +155,8 @@ def test_dates_that_are_packed_into_a_number(tmp_path):
         ("x\n-\n2\nNA\n-\n5\n", [NAN, 2, NAN, NAN, 5]),
         ("x,z\n1,1\n,\nNA,NA\n4,4\n,\n", [1, NAN, NAN, 4]),
         ("x,z\n\n1,1\n\n2,2\n", [1, 2]),
+        ("x,z\nm,-\n1,1\n", [1]),
+        ("x\n#DIV/0!\n2\n3\n", [NAN, 2, 3]),
         ("|x|z|\n|-|-|\n|1|1|\n", [1]),
     ],
 )

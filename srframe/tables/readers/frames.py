@@ -24,6 +24,8 @@ def named_columns(data: Any) -> list[tuple[str, Any]] | None:
         raise InputError(f"Give the columns distinct names. {error}") from None
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
+    if hasattr(frame, "schema") and hasattr(frame, "__arrow_c_stream__") and frame is data:
+        frame = nw.from_arrow(data, backend="pyarrow")  # Such as a batch of records.
     if not isinstance(frame, nw.DataFrame):
         return None
     return [(_header(series.name), series) for series in frame.iter_columns()]

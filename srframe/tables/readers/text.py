@@ -117,7 +117,7 @@ def _split_delimited(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def _split_names(line: str, width: int) -> list[str] | None:
     """Split the header of aligned text, whose names may hold single spaces or follow a label."""
-    line = re.sub(r"^\s*(?:[#%]+|\w+:(?=\s))", "", line).strip()
+    line = re.sub(r"^\s*(?:[#%]+(?![A-Z/0]+[!?])|\w+:(?=\s))", "", line).strip()
     splits = (_fields(_NAME, line), re.split(r"\s{2,}", line), line.split())
     return next((names for names in splits if len(names) == width), None)
 
