@@ -96,6 +96,7 @@ def _plain_maths(text: str) -> str:
     text = _MATHS.sub(
         lambda m: "\n" + " ".join(m[m.lastindex or 0].split()) + "\n", text[-_MOST_MATHS:]
     )
+    text = re.sub(r"(?:\\q?quad\s*)?\\text\{\s*(?:where|with|for)\s*\}", " where ", text)
     text = re.sub(r"(?m)^\\boxed\{(.*)\}\.?$", r"\1", text)
     return re.sub(r"(?<!\\)\\[()]", "$", text)
 
@@ -122,7 +123,7 @@ def _passages(text: str) -> Iterator[str]:
 
 def _bare(line: str) -> str:
     """A line without what people and models write around a formula."""
-    line = _LEAD_IN.sub("", re.split(r",? where |; ", line, maxsplit=1)[0])
+    line = _LEAD_IN.sub("", re.split(r",? +where |; ", line, maxsplit=1)[0])
     line = _INDEXED_CONSTANT.sub(r"c\1", _MODULE.sub("", line))
     return line.strip(" \t`$*").rstrip(".,;").strip(" \t`$*")
 

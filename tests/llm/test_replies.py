@@ -29,6 +29,7 @@ FORMULA = "c0*exp(-x) + c1*t**2"
         "y = c0*exp(-x)\n    + c1*t**2",
         "```\ndef f(x, t, params):\n    return params[0]*np.exp(-x) + params[1]*t**2\n```",
         f"y = {FORMULA}\nwhere\n- c0 = amplitude\n- t = x",
+        r"y = c_0 e^{-x} + c_1 t^2, \quad \text{where } c_0 > 0",
         "y = c_0*exp(-x) + C1*t**2",
         "y = c₀·exp(−x) + c₁t²",
         "c0*np.exp(-x) + c1*np.power(t, 2)",
