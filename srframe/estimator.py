@@ -1,7 +1,7 @@
 """The scikit-learn estimator."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral
@@ -22,7 +22,7 @@ from srframe.expr import OPERATORS, Operator, register_operator, to_python
 from srframe.runs import storage
 from srframe.runs.api import load_runs
 from srframe.runs.formula import Formula
-from srframe.runs.record import Run
+from srframe.runs.record import Equation, Run
 from srframe.tables.headers import SINCE
 from srframe.tables.matrices import MissingValues, column_like, labels_of, matrix_of
 from srframe.tables.missing import SMALLEST_CODE
@@ -41,7 +41,6 @@ _PROBLEM_PARAMETERS = (
     "validation", "split", "description",
 )  # fmt: skip
 _SMALL_CELLS = 10_000
-_MERGED_ROWS = 20_000  # Sorting larger tables costs more than the search that follows.
 
 
 class SymbolicRegressor(RegressorMixin, BaseEstimator):
@@ -182,8 +181,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
                 seed=options.seed,
             )
             # In scikit-learn, a weight of 2 and a repeated row mean the same.
-            merges = len(X) <= _MERGED_ROWS
-            studies.append(replace(study, merges_repeats=merges, notes=(*notes, *study.notes)))
+            studies.append(replace(study, sorts_rows=True, notes=(*notes, *study.notes)))
         folder = None if self.out is None else storage.new_folder(Path(self.out))
         with ExitStack() as stack:
             return self._take(session.start(studies, options, folder, self._listeners(stack)))
@@ -220,24 +218,38 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         return values[0] if len(values) == 1 else np.column_stack(values)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, groups: Any = None, index: int | None = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        groups: Any = None,
+        index: int | None = None,
+        errors: Any = None,
     ) -> Any:
-        """A data frame of prediction, lower, upper and outside (the training range)."""
+        """A data frame of prediction, lower, upper and outside (the training range).
+
+        The interval averages over the rivals, unless `index` picks one formula. If `fit` had
+        `errors`, give those of the new rows too.
+        """
         import pandas as pd
 
         rows = X.index if isinstance(X, pd.DataFrame) else None
-        formulas = [run.equation(index).formula for run in self._fitted_runs()]
-        columns, count = self._columns(X, formulas)
+        formulas = [each.formula for run in self._fitted_runs() for each in run.averaged(index)]
+        edges = {edge[0] for run in self.runs_ for edge in run.region}
+        columns, count = self._columns(X, formulas, edges)
+        sigmas = _per_row(errors, "errors", count)
         X, numbers = (
             np.zeros((count, self.n_features_in_), order="F"),
             self._group_numbers(count, groups),
         )
-        for place in {place for formula in formulas for place in formula.places}:
+        for place in {place for formula in formulas for place in formula.places} | edges:
             X[:, place] = columns[place]
 
         def frame(run: Run) -> Any:
             equation = run.equation(index)
-            lower, upper = equation.interval(X, numbers, level)
+            lower, upper = run.interval(
+                X, numbers, level, index, None if sigmas is None else sigmas**-2.0
+            )
             values = {"prediction": equation.formula.predict(X, numbers), "lower": lower}
             return pd.DataFrame(
                 values | {"upper": upper, "outside": run.is_outside(X, index)}, rows
@@ -275,9 +287,14 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         return self._each(lambda run: run)
 
     @property
+    def rivals_(self) -> Any:
+        """The plausible forms as a data frame, likeliest first. Its index is that of `predict`."""
+        return self._each(lambda run: _frame_of(run, run.rivals))
+
+    @property
     def equations_(self) -> Any:
         """The front as a data frame, simplest first."""
-        return self._each(_front_frame)
+        return self._each(lambda run: _frame_of(run, run.front))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -328,7 +345,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             self.n_features_in_, self.column_labels_ = len(headers), None
             if headers != _names(None, "x", len(headers)):
                 self.feature_names_in_ = np.array(headers, dtype=object)
-        used = {op for run in runs for e in run.front for op in e.formula.explicit.operators}
+        used = {op for run in runs for e in run.equations for op in e.formula.explicit.operators}
         self.operators_ = [OPERATORS[op] for op in sorted(used) if OPERATORS[op] not in BUILT_IN]
 
     def _fitted_runs(self) -> list[Run]:
@@ -336,7 +353,9 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
             check_is_fitted(self, "runs_")
         return self.runs_
 
-    def _columns(self, X: Any, formulas: list[Formula]) -> tuple[Any, int]:
+    def _columns(
+        self, X: Any, formulas: list[Formula], more: Iterable[int] = ()
+    ) -> tuple[Any, int]:
         """The checked columns by position, and their length.
 
         Of a large table only those that the formulas read: the others would take most of the time.
@@ -352,7 +371,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         if is_tame and np.count_nonzero(abs(X) < SMALLEST_CODE) == X.size:
             return X.T, len(X)
         missing, headers = MissingValues(self.missing), list(formulas[0].symbols.values())
-        places = {place for formula in formulas for place in formula.places}
+        places = {place for formula in formulas for place in formula.places} | set(more)
         if is_plain or (named := named_columns(X)) is None:
             if not is_plain:
                 checks = {"dtype": np.float64, "reset": False, "ensure_all_finite": False}
@@ -442,19 +461,22 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         return [stack.enter_context(ProgressView())]
 
 
-def _front_frame(run: Run) -> Any:
+def _frame_of(run: Run, equations: Sequence[Equation]) -> Any:
     import pandas as pd
 
-    return pd.DataFrame(
+    rows = (
         {
             "expression": to_python(equation.formula.explicit),
             "complexity": equation.complexity,
             **{name: getattr(equation.train, name) for name in ("rmse", "r2", "wmape")},
             **({"validation_rmse": equation.validation.rmse} if equation.validation else {}),
             "chosen": equation is run.best,
+            "probability": equation.probability,
+            "law": equation.law,
         }
-        for equation in run.front
+        for equation in equations
     )
+    return pd.DataFrame(rows, [run.equations.index(equation) for equation in equations])
 
 
 def _has_text_labels(frame: Any) -> bool:

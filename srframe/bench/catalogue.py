@@ -8,10 +8,9 @@ from typing import Any
 from srframe.core import ROLES, Pipeline, RunOptions, Settings, registry
 from srframe.core.pipeline import part_class
 from srframe.core.registry import PluginError
-from srframe.core.settings import EngineSettings
+from srframe.core.settings import EngineSettings, FinishSettings
 from srframe.errors import InputError
 from srframe.expr import Operator
-from srframe.select.finish import FinishSettings
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from srframe.errors import InputError
 
 _Key = TypeVar("_Key", bound=Hashable)
 _BUDGET_FIELDS = ("time_limit", "max_candidates", "jobs")
+_SURE = 0.9
 _WORST = {"r2": float("-inf"), "wmape": float("inf")}
 
 
@@ -157,6 +158,12 @@ def _figures(runs: list[Outcome], tested: set[tuple[str, str]]) -> dict[str, flo
     return {
         "recovery": len(solved) / len(judged) if judged else None,
         "tidiness": fmean(run.tidy for run in solved) if solved else None,
+        "among_rivals": _mean(run.is_among_rivals for run in runs),
+        "right_when_sure": _mean(run.recovered for run in runs if (run.probability or 0) > _SURE),
+        "error_ratio": _median(run.error_ratio for run in runs),
+        "as_good": _mean(run.is_as_good for run in runs),
+        "coverage": _mean(run.coverage.get("test") for run in runs),
+        "coverage_ood": _mean(run.coverage.get("ood") for run in runs),
         "r2": error("r2", "test", "train"),
         "wmape": error("wmape", "test", "train"),
         "wmape_ood": error("wmape", "ood"),
@@ -165,6 +172,11 @@ def _figures(runs: list[Outcome], tested: set[tuple[str, str]]) -> dict[str, flo
         "candidates_to_solution": _median(run.candidates_to_solution for run in solved),
         "llm_calls": fmean(run.llm_calls for run in ended) if ended else None,
     }
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _median(values: Iterable[float | None]) -> float | None:

@@ -66,6 +66,12 @@ class Outcome(_Record):
     recovered: bool = False
     tidy: bool = False
     errors: dict[str, Errors] = {}  # By set of rows: train, test, ood.
+    # Under noise, where the truth is known:
+    is_among_rivals: bool | None = None
+    probability: float | None = None
+    error_ratio: float | None = None  # To that of the true form, fitted to the same rows.
+    is_as_good: bool | None = None  # Within 15% of that error, and tidy in size.
+    coverage: dict[str, float] = {}  # By set of rows: the share inside the 95% intervals.
     seconds: float | None = None
     cpu_seconds: float | None = None
     seconds_to_solution: float | None = None

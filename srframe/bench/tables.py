@@ -32,6 +32,12 @@ def _r2(value: float) -> str:
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "recovery": ("Recovered", _share),
     "tidiness": ("Tidy", _share),
+    "among_rivals": ("Among the rivals", _share),
+    "right_when_sure": ("Right when over 0.9", _share),
+    "error_ratio": ("Error over the true form's", _amount),
+    "as_good": ("As good and as plain", _share),
+    "coverage": ("Coverage inside", _share),
+    "coverage_ood": ("Coverage beyond", _share),
     "r2": ("R²", _r2),
     "wmape": ("WMAPE", _amount),
     "wmape_ood": ("WMAPE, OOD", _amount),

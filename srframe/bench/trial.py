@@ -4,6 +4,8 @@ import time
 import traceback
 from functools import cache
 
+from srframe.bench.appraisal import appraise
+from srframe.bench.tasks import first_group
 from srframe.bench.conditions import present
 from srframe.bench.environment import describe_hardware, loaded_versions
 from srframe.bench.judge import Verdict, count_nodes, judge
@@ -44,9 +46,10 @@ def _run(trial: Trial) -> Outcome:
     result = solve(problem, options)
     cpu_seconds = time.process_time() - cpu_start
 
-    formula = result.best.expression
+    formula = result.rows.link.mean_formula(result.best.expression)
     if instance.truth:
-        verdict = judge(formula, instance.truth, instance.is_noisy or "float32" in result.notes)
+        refit = instance.is_noisy or "float32" in result.notes
+        verdict = judge(first_group(formula), instance.truth, refit)
     else:
         verdict = Verdict(recovered=False, tidy=False, nodes=count_nodes(formula))
     row_sets = {"train": HeldRows(problem.X, problem.y, problem.groups), **instance.tests}
@@ -62,6 +65,7 @@ def _run(trial: Trial) -> Outcome:
             name: Errors.of(problem.predict(formula, rows), rows.y)
             for name, rows in row_sets.items()
         },
+        **(appraise(instance, result, verdict) if instance.is_noisy and instance.truth else {}),
         seconds=result.seconds,
         cpu_seconds=cpu_seconds,
         seconds_to_solution=seconds if verdict.recovered else None,

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from srframe.calibrate.uncertainty import estimate
 from srframe.core import Context, Listener, RunOptions, build_part, registry
 from srframe.core.compiling import compiling_announced
 from srframe.errors import InputError
 from srframe.expr import Expression, constant, name_constants, parse
 from srframe.kernels import Batch, Effort, fit
 from srframe.kernels.nodes import CONSTANT
+from srframe.objective.evidence import uncertainty_of
+from srframe.objective.uncertainty import Uncertainty
 from srframe.problem.problem import Problem
 
 _BLIND_DRAWS, _BLIND_EFFORT = 96, Effort(starts=4, iterations=25, most_iterations=100)
@@ -56,6 +57,7 @@ def fit_formula(
         ),
         start or {},
     )
+    expression = problem.link.fitted_formula(expression)
     options = RunOptions.checked({"seed": seed, "jobs": jobs})
     context = Context(problem, options, listeners=listeners)
     with compiling_announced(context.notify):
@@ -80,23 +82,29 @@ def fit_formula(
         is_best = fits.losses <= fits.losses.min() * (1 + _SAME_LOSS) + _ROUNDING_LOSS
         best = fits.batch[int(is_best.argmax())]
         fitted = expression.with_values(_values_by_leaf(expression, best))
-    fixed = {entry.name for entry in problem.constants if entry.low == entry.high}
+    fixed, rows = problem.fixed_constants, problem.rows
     weights = np.ones(len(problem)) if problem.weights is None else problem.weights
     estimated = sum(np.size(leaf.value) for leaf in fitted.constants if leaf.name not in fixed)
+    plain = replace(problem, loss=problem.loss or "squared")
+    found = uncertainty_of(
+        plain, rows if weights.all() else rows.take(np.flatnonzero(weights)), fitted
+    )
+    fitted = problem.link.mean_formula(fitted)
     return FormulaFit(
         fitted,
         {leaf.name: leaf.value for leaf in fitted.constants},
-        _standard_errors(fitted, problem, fixed),
+        _standard_errors(fitted, found, rows.group_count, fixed),
         float(weights @ (problem.predict(fitted) - problem.y) ** 2),
         int(np.count_nonzero(weights) - estimated),
     )
 
 
-def _standard_errors(fitted: Expression, problem: Problem, fixed: set[str]) -> dict[str, Any]:
+def _standard_errors(
+    fitted: Expression, found: Uncertainty | None, groups: int, fixed: frozenset[str]
+) -> dict[str, Any]:
     """0 for a constant that its bounds fix, and NaN for one that the data cannot determine."""
-    rows, leaves = problem.rows, fitted.constants
-    found = estimate(fitted, problem.columns, rows.y, rows.weights, rows.groups, fixed)
-    table = found.standard_errors() if found else np.full((rows.group_count, len(leaves)), math.nan)
+    leaves = fitted.constants
+    table = found.standard_errors() if found else np.full((groups, len(leaves)), math.nan)
     errors = {
         leaf.name: tuple(column) if isinstance(leaf.value, tuple) else column[0]
         for leaf, column in zip(leaves, table.T.tolist(), strict=True)

@@ -12,8 +12,12 @@ from srframe.errors import InputError
 def fit(
     data: Annotated[Path, Argument(metavar="DATA", help="A table or a problem.toml.")],
     formula: Annotated[
-        str,
-        Option("--formula", metavar="FORMULA", help="Each name that is no column is a constant."),
+        list[str],
+        Option(
+            "--formula",
+            metavar="FORMULA",
+            help="Each name that is no column is a constant. Repeat to compare.",
+        ),
     ],
     target: Annotated[
         str | None,
@@ -37,9 +41,12 @@ def fit(
     missing: shared.Missing = None,
     seed: shared.Seed = None,
     jobs: shared.Jobs = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to save the fit [srframe-runs/NUMBER].")
+    ] = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Fit a given formula's constants, with standard errors."""
+    """Fit given formulas, with standard errors, and compare them."""
     from srframe.report.progress import ProgressView
     from srframe.report.terminal import print_fit
     from srframe.runs import api
@@ -52,6 +59,7 @@ def fit(
         calibrator=calibrator,
         seed=seed or 0,
         jobs=jobs,
+        out=out,
         listeners=[view],
         target=target,
         group=group,
@@ -65,6 +73,10 @@ def fit(
         encoding=encoding,
         missing=missing,
     )
+    try:
+        fitted = fitted if out else fitted.saved(None)
+    except (InputError, OSError) as error:
+        view.say(f"The fit is not saved. {error}")
     for note in fitted.data_notes:
         view.say(note)
     if as_json:

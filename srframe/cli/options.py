@@ -50,9 +50,7 @@ Llm = Annotated[
 Model = Annotated[str | None, Option(metavar="NAME", help="The language model's name.")]
 Knowledge = Annotated[str | None, Option(metavar="PATH|NAME", help="A knowledge base to draw on.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved run.")]
-Index = Annotated[
-    int | None, Option(metavar="N", help="Use formula N of the front, not the chosen one.")
-]
+Index = Annotated[int | None, Option(metavar="N", help="Use formula N of the front or the rivals.")]
 Inputs = Annotated[
     str | None, Option(metavar="COLS", help="The input columns [all other columns of numbers].")
 ]
@@ -67,7 +65,8 @@ Loss = Annotated[
     str | None,
     Option(
         metavar="NAME|FORMULA",
-        help="squared, absolute, relative, robust, or a formula in prediction and target.",
+        help="auto, squared, absolute, relative, robust, poisson, bernoulli, or a formula in "
+        "prediction and target.",
     ),
 ]
 Define = Annotated[

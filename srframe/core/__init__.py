@@ -5,8 +5,9 @@ from srframe.core.context import Context
 from srframe.core.engine import Engine
 from srframe.core.events import Event, Listener, Notice, Progress
 from srframe.core.fits import Candidate, Fits, Scored
-from srframe.core.parts import ROLES, Calibrator, Memory, Part, Proposer, Scorer
+from srframe.core.parts import ROLES, Calibrator, Memory, Part, Proposer, Scorer, Selector
 from srframe.core.pipeline import Pipeline, assemble, build_part
+from srframe.core.selection import Rival, Selection
 from srframe.core.settings import RunOptions, Settings
 from srframe.kernels import Batch, Rows
 
@@ -27,10 +28,13 @@ __all__ = [
     "Pipeline",
     "Progress",
     "Proposer",
+    "Rival",
     "Rows",
     "RunOptions",
     "Scored",
     "Scorer",
+    "Selection",
+    "Selector",
     "Settings",
     "assemble",
     "build_part",

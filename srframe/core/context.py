@@ -100,5 +100,14 @@ class Context:
         is_allowed = not self.problem.operators or part.operators <= self.allowed
         return None if is_allowed else "operator not allowed"
 
+    def objection_to_size(self, form: Expression) -> str | None:
+        """The objections that need no fitted values: operators, size and depth."""
+        problem = self.problem
+        if problem.max_size and form.size > problem.max_size:
+            return "too large"
+        if problem.max_depth and form.depth > problem.max_depth:
+            return "too deep"
+        return None if problem.template else self.objection_to_part(form)
+
     def admits(self, expression: Expression) -> bool:
         return self.objection(expression) is None

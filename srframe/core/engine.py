@@ -1,7 +1,8 @@
 """The one loop that runs every pipeline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,24 @@ from srframe.core.compiling import compiling_announced
 from srframe.core.constraints import breaks_limits, into_template, plainest_formulas
 from srframe.core.context import Context
 from srframe.core.events import Progress
-from srframe.core.exactness import is_exact, stands_out
 from srframe.core.fits import Fits, Scored
 from srframe.core.front import Front
 from srframe.core.parts import Calibrator, Memory, Proposer, Scorer
 from srframe.errors import SrframeError
 from srframe.expr import Expression
-from srframe.kernels import EVALUATE_ONLY, Batch, Effort, fit
+from srframe.kernels import Batch, Effort
+from srframe.objective.exactness import NEARLY_EXACT, is_exact, stands_out
 
-_NEARLY_EXACT_LOSS = 1e-14
 _SIDE_FRONTS = 8
 _SLICE_WORK, _LEAST_SLICE = 2_000_000, 16  # Candidates times rows, and candidates.
 
 
 class Engine:
-    def __init__(self, context: Context) -> None:
+    """`suggest` gives fitted formulas to seed the search with, once the Proposer has had its start."""
+
+    def __init__(
+        self, context: Context, suggest: Callable[[], Sequence[Expression]] | None = None
+    ) -> None:
         self.context, self.problem, self.budget = context, context.problem, context.budget
         self.proposer: Proposer = context.parts["proposer"]
         self.scorer: Scorer = context.parts["scorer"]
@@ -38,7 +42,11 @@ class Engine:
         self.by_score = Front(context.admits)
         # Losses on a Proposer's own choices of rows are only comparable among themselves.
         self.side_fronts: dict[int, Front] = {}
-        self._guesses = [self.problem.parse(text) for text in context.options.guesses]
+        self._guesses = [
+            self.problem.link.fitted_formula(self.problem.parse(text))
+            for text in context.options.guesses
+        ]
+        self._suggest = suggest
         self._has_begun = False
 
     @contextmanager
@@ -59,6 +67,9 @@ class Engine:
         if not self._has_begun:
             self._begin()
         while budget.lasts():
+            if self._suggest and budget.candidates >= self.proposer.head_start:
+                self._take_suggestions(self._suggest())
+                continue
             proposed = self.proposer.propose()
             if proposed is None:
                 budget.stop("finished")
@@ -72,13 +83,22 @@ class Engine:
                 Progress(budget.candidates, budget.unique, budget.seconds, self.front.entries)
             )
 
-    def candidates(self) -> list[Expression]:
-        """Every formula on any front, and those that the parts nominate."""
+    def candidates(self, more: Sequence[Expression] = ()) -> Scored:
+        """Every formula on any front, those that the parts nominate, and `more`."""
         fronts = (self.front, self.by_score, *self.side_fronts.values())
         found = [entry.expression for front in fronts for entry in front.entries]
-        for part in self.context.parts.values():
-            found += filter(self.context.admits, part.nominate())
-        return list(dict.fromkeys(found))
+        for formulas in (*(part.nominate() for part in self.context.parts.values()), more):
+            found += filter(self.context.admits, formulas)
+        found = list(dict.fromkeys(found))
+        batch = self.problem.batch(found, self.context.rows)
+        measured = Fits.measure(batch, batch)
+        known = {entry.expression: entry.loss for entry in self.front.entries}
+        scores = {entry.expression: -entry.loss for entry in self.by_score.entries}
+        return Scored(
+            measured.batch,
+            np.array([known.get(f, loss) for f, loss in zip(found, measured.losses, strict=True)]),
+            np.array([scores.get(formula, -np.inf) for formula in found]),
+        )
 
     def state(self) -> dict[str, Any]:
         context, budget = self.context, self.budget
@@ -92,6 +112,7 @@ class Engine:
             "parts": {role: part.state() for role, part in context.parts.items()},
             "services": context.service_states | services,
             "notes": context.notes,
+            "is_seeded": self._suggest is None,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -112,6 +133,7 @@ class Engine:
             part.restore(state["parts"][role])
         context.rng.bit_generator.state = state["rng"]
         self._has_begun = bool(self.front.entries)
+        self._suggest = None if state["is_seeded"] else self._suggest
 
     def _evaluate_in_slices(self, batch: Batch) -> Scored | None:
         """On many rows a batch can take long, so the run may end between slices, giving None."""
@@ -145,12 +167,24 @@ class Engine:
             formulas = plainest_formulas(self.problem)
             formulas += [self.context.algebra.simplify(formula) for formula in formulas]
             plain = self.problem.batch(formulas, self.context.rows)
-            self._offer(self.calibrator.polish(fit(plain, Effort())[0]), None)
+            self._offer(self.calibrator.polish(self._polished(plain, Effort()).batch), None)
         if self._guesses:
             # A guess's constants are worth many starts, whatever the Calibrator makes of them.
             guesses = self._as_batch(self._guesses)
-            self.proposer.seed(self._evaluate(fit(guesses, Effort(starts=32))[0]))
+            self.proposer.seed(self._evaluate(self._polished(guesses, Effort(starts=32)).batch))
         self._has_begun = True
+
+    def _take_suggestions(self, formulas: Sequence[Expression]) -> None:
+        """They are no proposals, so they do not count against the budget."""
+        self._suggest, budget = None, self.budget
+        if formulas:
+            spent = budget.candidates, budget.unique
+            self.proposer.seed(self._evaluate(self._as_batch(formulas)))
+            budget.candidates, budget.unique = spent
+
+    def _polished(self, batch: Batch, effort: Effort) -> Fits:
+        fits = self.calibrator.polish(replace(batch, effort=effort))
+        return Fits(replace(fits.batch, rows=batch.rows, effort=None), fits.losses)
 
     def _as_batch(self, proposed: Any) -> Batch:
         batch = (
@@ -182,8 +216,9 @@ class Engine:
         else:
             improved = self._side_front(fits.batch.rows.key).offer(fits.batch, fits.losses)
             if improved:
-                self.front.offer(*fit(fits.batch.take(improved).on(rows), EVALUATE_ONLY))
-        nearly = [item for item in improved if fits.losses[item] < _NEARLY_EXACT_LOSS]
+                measured = Fits.measure(fits.batch.take(improved), fits.batch.on(rows))
+                self.front.offer(measured.batch, measured.losses)
+        nearly = [item for item in improved if fits.losses[item] < NEARLY_EXACT]
         if nearly and not self.is_verbatim:
             self._check_exact(fits.batch.take(nearly))
 
@@ -194,8 +229,9 @@ class Engine:
         if not self.context.engine_settings.stop_when_exact:
             return
         fronts = (self.front, *self.side_fronts.values())
+        everywhere = problem.rows if rows.group_count == problem.rows.group_count else rows
         for formula in polished.batch:
-            if is_exact(formula, problem, rows) and is_exact(formula, problem, problem.rows):
+            if is_exact(formula, problem, rows) and is_exact(formula, problem, everywhere):
                 losses = [
                     e.loss
                     for front in fronts

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from srframe.core.front import pareto
 from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Batch, fit
 
@@ -25,7 +26,8 @@ class Fits:
     @classmethod
     def measure(cls, fitted: Iterable[Expression], proposed: Batch) -> "Fits":
         """Work out the losses of expressions that were fitted in some other way."""
-        return cls(*fit(Batch.of(fitted, proposed.symbols).on(proposed.rows), EVALUATE_ONLY))
+        batch = fitted if isinstance(fitted, Batch) else Batch.of(fitted, proposed.symbols)
+        return cls(*fit(batch.on(proposed.rows), EVALUATE_ONLY))
 
     def replaced(self, items: np.ndarray, others: "Fits") -> "Fits":
         """These fits, with `others` in the places `items`."""
@@ -33,6 +35,10 @@ class Fits:
         order[items] = len(self) + np.arange(len(items))
         batch = Batch.join([self.batch, others.batch]).take(order)
         return Fits(batch, np.append(self.losses, others.losses)[order])
+
+    def front(self) -> list[int]:
+        """The items that fit better than every smaller one."""
+        return pareto(self.batch.sizes, self.losses)
 
     def __len__(self) -> int:
         return len(self.losses)

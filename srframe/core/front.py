@@ -17,6 +17,16 @@ class Entry(NamedTuple):
     loss: float
 
 
+def pareto(sizes: Any, losses: Any, share: float = 1.0) -> list[int]:
+    """The items, smallest first, whose loss is under `share` times that of each smaller one kept."""
+    kept, bar = [], np.inf
+    for item in np.lexsort((losses, sizes)).tolist():
+        if losses[item] < bar:
+            kept.append(item)
+            bar = min(share, 1.0) * losses[item]
+    return kept
+
+
 class Front:
     """Admitted expressions, each with a lower loss than every smaller one."""
 
@@ -55,10 +65,8 @@ class Front:
         self._set([Entry(from_data(tree), size, loss) for tree, size, loss in state])
 
     def _set(self, entries: list[Entry]) -> None:
-        kept: list[Entry] = []
-        for entry in sorted(entries, key=lambda entry: (entry.size, entry.loss)):
-            if not kept or entry.loss < kept[-1].loss:
-                kept.append(entry)
+        order = pareto([entry.size for entry in entries], [entry.loss for entry in entries])
+        kept = [entries[item] for item in order]
         self.entries = tuple(kept)
         self._sizes = np.array([entry.size for entry in kept], np.int64)
         self._bars = np.array([np.inf, *(entry.loss for entry in kept)])

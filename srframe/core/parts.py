@@ -1,4 +1,4 @@
-"""The four roles. A part is a subclass of one of them."""
+"""The roles. A part is a subclass of one of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from srframe.core import settings as base
 from srframe.core.context import Context
 from srframe.core.fits import Fits, Scored
+from srframe.core.selection import Selection
 from srframe.expr import Expression
 from srframe.kernels import CONVERGE, Batch, fit
 
@@ -54,6 +55,8 @@ class Proposer(Part):
     # If False, the engine puts proposals into the problem's template, and counts those that lack
     # a required variable or are too large as invalid.
     handles_constraints: ClassVar[bool] = False
+    # The candidates that it may try before the standard shapes are fitted, which takes a moment.
+    head_start: ClassVar[int] = 0
 
     @abstractmethod
     def propose(self) -> Batch | Sequence[Expression] | None:
@@ -63,7 +66,7 @@ class Proposer(Part):
         """The results for the last batch, in its order. Skipped if the budget cut that batch."""
 
     def seed(self, results: Scored) -> None:
-        """The results for the user's guesses, before the first `propose`."""
+        """The results for the user's guesses, and then for the best standard shapes."""
 
 
 class Calibrator(Part):
@@ -74,11 +77,14 @@ class Calibrator(Part):
         """Fit each expression on `batch.rows`, keeping their order."""
 
     def polish(self, batch: Batch) -> Fits:
-        """Converge fits that are nearly done. Override it to minimise another objective."""
+        """Refit from the given values. Override it too, to minimise another objective.
+
+        Every fit outside the search's own loop comes here, the final one included.
+        """
         affordable = _POLISH_WORK // (len(batch.nodes) * len(batch.rows) + 1)
         steps = min(max(affordable, _LEAST_POLISH_STEPS), CONVERGE.iterations)
-        effort = CONVERGE._replace(iterations=steps, most_iterations=2 * steps)
-        return Fits(*fit(batch, effort, jobs=self.context.jobs))
+        effort = batch.effort or CONVERGE._replace(iterations=steps, most_iterations=2 * steps)
+        return Fits(*fit(batch, effort, self.context.options.seed, self.context.jobs))
 
 
 class Scorer(Part):
@@ -105,9 +111,18 @@ class Memory(Part):
         """A result for each expression of the batch last given to `unseen`."""
 
 
+class Selector(Part):
+    """Picks the answer from what the search found."""
+
+    @abstractmethod
+    def select(self, candidates: Scored) -> Selection:
+        """The candidates are on `context.rows`. One that was never scored there has a score of -inf."""
+
+
 ROLES: dict[str, type[Part]] = {
     "memory": Memory,
     "calibrator": Calibrator,
     "scorer": Scorer,
+    "selector": Selector,
     "proposer": Proposer,
 }

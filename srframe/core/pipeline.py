@@ -34,6 +34,7 @@ class Pipeline:
     operators: tuple[str, ...] = DEFAULT_OPERATORS
     llm: str = "none"  # What `--llm` defaults to.
     description: str = ""
+    selector: str | type[Part] = "evidence"
 
     def settings_under(self, options: RunOptions) -> dict[str, Any]:
         """The parts and settings in force: the pipeline's, then the preset's, then the user's."""

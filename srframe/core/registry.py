@@ -18,6 +18,7 @@ KINDS = {
     "scorer": "scorers",
     "calibrator": "calibrators",
     "memory": "memories",
+    "selector": "selectors",
     "operator": "operators",
     "suite": "suites",
 }

@@ -31,6 +31,20 @@ class EngineSettings(Settings):
     clock: Literal["wall", "cpu"] = Field(default="wall", description="What the time limit counts.")
 
 
+class FinishSettings(Settings):
+    steps: Literal["tidy", "refit", "none"] = Field(
+        default="tidy",
+        description="Weigh, simplify and round; only refit on all rows; or leave as found.",
+    )
+    growth: int = Field(
+        default=0, ge=0, description="Rounds of guided growth from the front first."
+    )
+    choose: Literal["description-length", "score", "loss"] = Field(
+        default="description-length", description="What the returned formula is the best by."
+    )
+    shapes: bool = Field(default=True, description="Fit the standard shapes beside the search.")
+
+
 class RunOptions(Settings):
     """Everything about a run but its problem.
 

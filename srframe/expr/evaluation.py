@@ -1,14 +1,15 @@
 """The plain NumPy evaluator: the reference that the compiled kernels are tested against."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.expr.definitions import written_out
+from srframe.expr.definitions import RESULT, definition, slope, written_out
 from srframe.expr.expression import Expression
-from srframe.expr.operators import HELPERS, OPERATORS
+from srframe.expr.operators import ARGUMENTS, HELPERS, OPERATORS, Operator
 
 Evaluator = Callable[[Any, Any], Any]
 
@@ -48,6 +49,53 @@ def evaluator(expression: Expression, keys: Mapping[str, Any]) -> Evaluator:
         return lambda table, groups: value
 
     return np.errstate(all="ignore")(of(written_out(expression)))
+
+
+@np.errstate(all="ignore")
+def jacobian(
+    expression: Expression, columns: Mapping[str, Any], groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The formula's values, and its derivatives with a column for each of its `constants`."""
+    count = len(next(iter(columns.values())))
+    slopes: dict[str | int, Any] = {}
+
+    def forward(node: Expression) -> tuple[Any, list[Any]]:
+        inner = [forward(arg) for arg in node.args]
+        if not inner:
+            return evaluator(node, {node.name: node.name})(columns, groups), inner
+        return _function(node.op, None)(_operands(inner), None), inner
+
+    def backward(node: Expression, traced: tuple[Any, list[Any]], adjoint: Any) -> None:
+        if node.op == "constant":
+            key = node.name or len(slopes)
+            slopes[key] = slopes.get(key, 0.0) + adjoint
+        operands = _operands(traced[1]) | {RESULT: traced[0]}
+        for place, (arg, own) in enumerate(zip(node.args, traced[1], strict=True)):
+            if arg.args or arg.op == "constant":
+                backward(arg, own, adjoint * _function(node.op, place)(operands, None))
+
+    traced = forward(expression := written_out(expression))
+    backward(expression, traced, 1.0)
+    table = np.empty((count, len(slopes)))
+    for place, values in enumerate(slopes.values()):
+        table[:, place] = values
+    # Such as that of x**c by c, at x = 0.
+    return np.broadcast_to(traced[0], count), np.nan_to_num(table, posinf=0, neginf=0)
+
+
+def _operands(traced: list[Any]) -> dict[str, Any]:
+    return {name: own[0] for name, own in zip(ARGUMENTS, traced, strict=False)}
+
+
+def _function(op: str, argument: int | None) -> Evaluator:
+    """An operator, or its derivative by one argument, as a function of its operands."""
+    return _evaluator_of(OPERATORS[op], argument)
+
+
+@cache
+def _evaluator_of(entry: Operator, argument: int | None) -> Evaluator:
+    formula = definition(entry) if argument is None else slope(entry, argument)
+    return evaluator(formula, {name: name for name in (*ARGUMENTS, RESULT)})
 
 
 def _required(groups: np.ndarray | None) -> np.ndarray:

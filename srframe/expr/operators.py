@@ -24,6 +24,7 @@ class UnitRule(Enum):
     QUOTIENT = "quotient"
     POWER = "power"
     PURE = "pure"  # Takes and gives dimensionless values.
+    SIGN = "sign"  # Takes any unit and gives none.
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,15 @@ def _function(name: str, function: Any, slope: str, cost: float, **facts: Any) -
     return Operator(name, function=function, slopes=(slope,), cost=cost, **facts)
 
 
+def _extreme(name: str, function: Any, *slopes: str) -> Operator:
+    latex = rf"\{name.lower()}\left(%s\right)"
+    return Operator(name, 2, "", function, slopes, cost=3.0, units=UnitRule.SAME, latex=latex)
+
+
+def _step(values: Any) -> Any:
+    return 0.5 + 0.5 * np.sign(values)
+
+
 BUILT_IN = (
     _arithmetic("add", "+", operator.add, UnitRule.SAME, "1", "1"),
     _arithmetic("sub", "-", operator.sub, UnitRule.SAME, "1", "-1"),
@@ -107,6 +117,9 @@ BUILT_IN = (
     Operator("sigmoid", formula="1/(1 + exp(-a))", slopes=("y*(1 - y)",), cost=3, inverse="logit"),
     Operator("logit", formula="log(a/(1 - a))", cost=4, inverse="sigmoid"),
     Operator("normcdf", formula="(1 + erf(a/sqrt(2)))/2", cost=4),
+    _extreme("Min", np.minimum, "Heaviside(b - a)", "Heaviside(a - b)"),
+    _extreme("Max", np.maximum, "Heaviside(a - b)", "Heaviside(b - a)"),
+    _function("Heaviside", _step, "0", 4, units=UnitRule.SIGN, latex=r"H\left(%s\right)"),
 )  # fmt: skip
 
 OPERATORS: dict[str, Operator] = {entry.name: entry for entry in BUILT_IN}
@@ -122,6 +135,12 @@ ALIASES = {
     **{entry.sign: entry.name for entry in BUILT_IN if entry.sign and entry.arity == 2},
     "^": "pow", "×": "mul", "÷": "div", "−": "sub", "Abs": "abs", "ln": "log", "inverse": "inv",
     "arcsin": "asin", "arccos": "acos", "arctan": "atan",
+}  # fmt: skip
+
+# These are not reserved: a column or a user's own operator may have such a name.
+SPELLINGS = {
+    "min": "Min", "minimum": "Min", "max": "Max", "maximum": "Max", "step": "Heaviside",
+    "heaviside": "Heaviside",
 }  # fmt: skip
 
 
@@ -146,7 +165,7 @@ def operator_names(words: Iterable[str]) -> tuple[str, ...]:
     """Turn signs and names as users write them into the table's names."""
     names = []
     for word in filter(None, map(str.strip, words)):
-        name = word if word in OPERATORS else ALIASES.get(word.lower(), word.lower())
+        name = word if word in OPERATORS else (ALIASES | SPELLINGS).get(word.lower(), word.lower())
         if name not in OPERATORS:
             known = (e.sign if e.sign and e.arity == 2 else e.name for e in OPERATORS.values())
             raise InputError(f"Unknown operator {word!r}. Choose from: {', '.join(known)}.")

@@ -18,7 +18,7 @@ from srframe.expr.expression import (
     number,
     variable,
 )
-from srframe.expr.operators import ALIASES, OPERATORS
+from srframe.expr.operators import ALIASES, OPERATORS, SPELLINGS
 
 MAX_CHARACTERS = 8000
 MAX_BRACKETS = 64
@@ -140,6 +140,7 @@ class _Reader:
 
     def _call(self, name: str, args: list[ast.expr]) -> Expression:
         op = "log" if name in LOGARITHM_BASES else ALIASES.get(name, name)
+        op = op if op in OPERATORS else SPELLINGS.get(op, op)
         if op not in OPERATORS and op not in self.helpers:
             raise ParseError("unknown function", f"unknown function {name!r}.")
         arity = OPERATORS[op].arity if op in OPERATORS else 1

@@ -8,7 +8,8 @@ from fractions import Fraction
 from itertools import count
 
 from srframe.expr.definitions import written_out
-from srframe.expr.expression import Expression, constant, is_numeric
+from srframe.expr.evaluation import evaluate
+from srframe.expr.expression import Expression, constant, is_numeric, number
 from srframe.expr.operators import OPERATORS
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
@@ -78,22 +79,20 @@ def to_infix(expression: Expression, dialect: Dialect) -> str:
         arguments = ", ".join(write(arg)[0] for arg in node.args)
         return f"{dialect.function(node.op)}({arguments})", _ATOM
 
-    return write(written_out(name_constants(expression)))[0]
+    return write(_with_plain_signs(written_out(name_constants(expression))))[0]
 
 
 def to_python(expression: Expression) -> str:
     """Python syntax with every digit, and only functions that SymPy has."""
-    return to_infix(expression, Dialect())
+    return to_infix(expression.transform(_spell_pi), Dialect(names={"π": "pi"}))
 
 
 def to_display(
     expression: Expression, names: Mapping[str, str] | None = None, digits: int = 4
 ) -> str:
     """The formula for people to read: rounded, and under the columns' own names."""
-    return to_infix(
-        expression.transform(_spell_exact),
-        Dialect(lambda value: f"{value:.{digits}g}", str, names or {}),
-    )
+    shown = expression.transform(lambda node: _shortened(_spell_exact(node), digits))
+    return to_infix(shown, Dialect(lambda value: _number_text(value, digits), str, names or {}))
 
 
 def to_latex(
@@ -105,7 +104,7 @@ def to_latex(
 
     def write(node: Expression) -> tuple[str, int]:
         if is_numeric(node):
-            mantissa, _, exponent = f"{node.value:.{digits}g}".partition("e")
+            mantissa, _, exponent = _number_text(node.value, digits).partition("e")
             if exponent:
                 return rf"{mantissa} \cdot 10^{{{int(exponent)}}}", _PRODUCT
             return mantissa, _SIGNED if node.value < 0 else _ATOM
@@ -135,7 +134,9 @@ def to_latex(
         text = bound(node, least)
         return rf"\left({text}\right)" if text.startswith("-") else text
 
-    return write(written_out(name_constants(expression)).transform(_spell_exact))[0]
+    shown = written_out(name_constants(expression))
+    shown = shown.transform(lambda node: _shortened(_spell_exact(node), digits))
+    return write(_with_plain_signs(shown))[0]
 
 
 def latex_name(name: str) -> str:
@@ -148,6 +149,52 @@ def latex_name(name: str) -> str:
         return rf"\mathrm{{{name.translate(_LATEX_ESCAPES)}}}"
     letter = f"\\{stem}" if stem in _GREEK else stem
     return f"{letter}_{{{index[0]}}}" if index else letter
+
+
+def _shortened(node: Expression, digits: int) -> Expression:
+    """A fitted constant to so many digits. A fixed number, such as an origin of time, stays whole."""
+    if not is_numeric(node) or (node.op == "number" and float(f"{node.value:.13g}") == node.value):
+        return node
+    return node._replace(value=float(f"{node.value:.{digits}g}"))
+
+
+def _number_text(value: float, digits: int) -> str:
+    return next(
+        t
+        for t in (f"{value:.{d}g}" for d in range(min(digits, 17), 18))
+        if not float(t) != value or t == "nan"
+    )
+
+
+def _with_plain_signs(expression: Expression) -> Expression:
+    """a - 2*x for a + -2*x, a + 2 for a - -2, and 2*x for -(-2)*x. No value changes by a bit."""
+
+    def flipped(node: Expression) -> Expression | None:
+        """Minus the term, if it starts with a negative number."""
+        if is_numeric(node):
+            return node._replace(value=-node.value) if node.value < 0 else None
+        first = flipped(node.args[0]) if node.op in ("mul", "div") else None
+        return first and node._replace(args=(first, node.args[1]))
+
+    def plain(node: Expression) -> Expression:
+        if node.op in ("add", "sub", "neg") and (last := flipped(node.args[-1])):
+            if node.op == "neg":
+                return last
+            return node.args[0] - last if node.op == "add" else node.args[0] + last
+        return node
+
+    return expression.transform(plain)
+
+
+def _spell_pi(node: Expression) -> Expression:
+    """Write a multiple of π as such, where that gives the very same float."""
+    spelled = _spell_exact(node)
+    has_pi = spelled is not node and any(part.name == "π" for part in spelled.walk())
+    return (
+        spelled
+        if has_pi and evaluate(spelled.substitute({"π": number(math.pi)}), {}) == node.value
+        else node
+    )
 
 
 def _spell_exact(node: Expression) -> Expression:

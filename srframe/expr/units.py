@@ -177,6 +177,8 @@ def _follow(node: Expression, unit_of: Any, must_vanish: list[np.ndarray]) -> np
         case UnitRule.SAME:
             must_vanish.append(inner[0] - inner[-1])
             return inner[0]
+        case UnitRule.SIGN:
+            return 0 * inner[0]
         case UnitRule.PRODUCT:
             return inner[0] + inner[1]
         case UnitRule.QUOTIENT:

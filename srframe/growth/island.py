@@ -169,8 +169,7 @@ class Island:
         rng, rows, group = np.random.default_rng(self._draw_seed), self.rows, 0
         if rows.groups is not None:
             group = int(rng.choice(rows.groups))
-            own = rows.groups == group
-            rows = Rows(rows.X[own], rows.y[own], rows.weights[own], None, rows.loss, rows.softness)
+            rows = rows.take(np.flatnonzero(rows.groups == group)).replace(groups=None)
         atoms = np.arange(len(self.space.atoms))
         if len(atoms) > _MOST_ATOMS:
             luck = rng.random(len(atoms))

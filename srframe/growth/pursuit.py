@@ -47,15 +47,18 @@ from srframe.growth.workspace import (
     free_constants,
     moved,
 )
+from srframe.kernels.effort import EXACT_LOSS
 from srframe.kernels.interpreter import ADDRESS, Machine
 from srframe.kernels.jit import inner
 from srframe.kernels.nodes import ADD, CONSTANT, DIV, MUL, NUMBER, POW, VARIABLE, code_of, draw
 from srframe.kernels.operations import SLOPE_A, operate
 from srframe.kernels.rows import Packed
 from srframe.kernels.simd import BLOCK, dot, finite_part, load, store
+from srframe.links import Kind
 
 MAX_TERMS = MAX_COLUMNS - MAX_MOVED - 1
 _INV, _SQUARE, _EXP = map(code_of, ("inv", "square", "exp"))
+_ASINH = int(Kind.ASINH)
 _ABOVE_LINE, _BELOW_LINE = range(2)
 _KEPT = MAX_HITS - MAX_TERMS  # The last rows of the hits hold the chosen terms.
 _TERM_ROOM = 40
@@ -121,7 +124,7 @@ def regrow(
             error = _choose(
                 parent, brood, hits, dictionary, slot, count, fixed, end, is_ratio, error, blocks
             )
-        is_exact = error < 1e-24
+        is_exact = error < EXACT_LOSS
         if is_exact or count == most or error < 0.05 * before < math.inf:
             _solve(parent, hits, count, np.int64(-1), fixed, blocks)
             part = _write(brood, hits, basis[0], outer, count, sign, has_offset, patterns)
@@ -145,7 +148,7 @@ def _wanted_values(parent: Parent, tree: np.ndarray, node: int, rows: Packed, bl
     for block in range(blocks):
         shift = finite_part(load(parent.vectors[RESIDUAL, block]) / load(weight[block]))
         store(target[block], load(parent.values[node, block]) + shift)
-        if node == len(tree) - 1 and rows.softness > 0:
+        if node == len(tree) - 1 and rows.link == _ASINH:
             # The first-order shift is poor while the fit is, and the target itself is known.
             for lane in range(BLOCK):
                 target[block, lane] = rows.softness * math.sinh(rows.target[block, lane])

@@ -1,12 +1,13 @@
 """Guided growth as a last step for any pipeline's formulas."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from srframe.core import Context, Fits, Scored
+from srframe.core import Context, Scored
 from srframe.expr import Expression
 from srframe.growth.island import Habits, Island
 from srframe.growth.search_space import SearchSpace
-from srframe.kernels import Effort, fit
+from srframe.kernels import Effort
 from srframe.memory.archive import Elites
 from srframe.score.description_length import DescriptionLength
 
@@ -21,7 +22,7 @@ def refine(context: Context, formulas: Sequence[Expression], rounds: int) -> lis
     elites, scorer, no_hints = Elites(batch), DescriptionLength(context), space.batch([])
     island = Island(context, space, elites, Habits(strictness=(0.05, 1.0)))
     for _ in range(rounds):
-        fits = Fits(*fit(batch, Effort(), jobs=context.jobs))
+        fits = context.parts["calibrator"].polish(replace(batch, effort=Effort()))
         elites.add(Scored(fits.batch, fits.losses, scorer.score(fits)))
         if context.budget.is_overdrawn:
             break

@@ -1,11 +1,11 @@
 """Compiled evaluation, derivatives and fits of batches of expressions."""
 
 from srframe.kernels.batch import Batch, Symbols
+from srframe.kernels.effort import CONVERGE, EVALUATE_ONLY, Effort
 from srframe.kernels.evaluation import jacobian, node_adjoints, predict
-from srframe.kernels.fitting import CONVERGE, EVALUATE_ONLY, fit
+from srframe.kernels.fitting import fit
 from srframe.kernels.interpreter import Machine, forward, machine_for, operator_table, prepare
 from srframe.kernels.jit import inner, kernel
-from srframe.kernels.levenberg import Effort
 from srframe.kernels.rows import Rows
 from srframe.kernels.simd import BLOCK, aligned
 from srframe.threads import spread

@@ -13,18 +13,23 @@ import numpy as np
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Constant, Expression, constant, number, variable
 from srframe.expr.expression import VARYING_EXPONENT_COST
+from srframe.kernels.effort import Effort
 from srframe.kernels.nodes import (
     ANONYMOUS,
     CONSTANT,
     FIRST_OPERATOR,
     NODE,
     NUMBER,
+    PER_GROUP,
     POW,
+    SHARED,
+    USUAL,
     VARIABLE,
     arities,
     code_names,
     form_keys,
     gather,
+    parents,
 )
 
 if TYPE_CHECKING:
@@ -45,6 +50,7 @@ class Batch:
 
     `rows` are the rows to fit it on. A Proposer may leave them to the engine.
     `group_values` has a row for each node and a column for each group, after a grouped fit.
+    `effort` tells `Calibrator.polish` that less than full convergence will do.
     """
 
     nodes: np.ndarray
@@ -52,13 +58,15 @@ class Batch:
     symbols: Symbols
     rows: Rows = None  # type: ignore[assignment]
     group_values: np.ndarray | None = None
+    effort: Effort | None = None
 
     @classmethod
-    def of(cls, expressions: Iterable[Expression], symbols: Symbols) -> Batch:
-        operators = {name: (code, 0, ANONYMOUS, 0.0) for code, name in enumerate(code_names())}
-        columns = {name: (VARIABLE, 0, k, 0.0) for k, name in enumerate(symbols.variables)}
+    def of(cls, expressions: Iterable[Expression], symbols: Symbols, scoped: bool = False) -> Batch:
+        """If `scoped`, a constant with one value stays shared between groups when it is fitted."""
+        operators = {name: (code, 0, 0, ANONYMOUS, 0.0) for code, name in enumerate(code_names())}
+        columns = {name: (VARIABLE, 0, 0, k, 0.0) for k, name in enumerate(symbols.variables)}
         declared = {entry.name: slot for slot, entry in enumerate(symbols.constants)}
-        records: list[tuple[int, int, int, float]] = []
+        records: list[tuple[int, int, int, int, float]] = []
         offsets, by_group = [0], {}
         for expression in expressions:
             slots = dict(declared)
@@ -66,12 +74,14 @@ class Batch:
                 if args:
                     records.append(operators[op])
                 elif op == "number":
-                    records.append((NUMBER, 0, ANONYMOUS, value))
+                    records.append((NUMBER, 0, 0, ANONYMOUS, value))
                 elif op == "constant":
+                    scope = SHARED if scoped and value is not None else USUAL
                     if isinstance(value, tuple):
                         by_group[len(records)], value = value, sum(value) / len(value)
+                        scope = PER_GROUP if scoped else USUAL
                     slot = slots.setdefault(name, len(slots)) if name else ANONYMOUS
-                    records.append((CONSTANT, 0, slot, math.nan if value is None else value))
+                    records.append((CONSTANT, 0, scope, slot, math.nan if value is None else value))
                 elif name in columns:
                     records.append(columns[name])
                 else:
@@ -80,7 +90,8 @@ class Batch:
         nodes = np.array(records, NODE)
         group_values = None
         if by_group:
-            group_count = len(next(iter(by_group.values())))
+            group_count = max(map(len, by_group.values()))
+            by_group = {place: own for place, own in by_group.items() if len(own) == group_count}
             group_values = np.repeat(nodes["value"][:, None], group_count, axis=1)
             group_values[list(by_group)] = list(by_group.values())
         return cls(nodes, np.array(offsets), symbols, group_values=group_values)
@@ -115,7 +126,7 @@ class Batch:
         start, names, declared = self.offsets[item], code_names(), self.symbols.constants
         records = self.nodes[start : self.offsets[item + 1]].tolist()
         stack: list[Expression] = []
-        for place, (code, _, index, value) in enumerate(records):
+        for place, (code, _, scope, index, value) in enumerate(records):
             if code >= FIRST_OPERATOR:
                 arity = OPERATORS[names[code]].arity
                 stack[-arity:] = [Expression(names[code], tuple(stack[-arity:]))]
@@ -127,11 +138,12 @@ class Batch:
                 name = declared[index].name if 0 <= index < len(declared) else ""
                 if (
                     index >= len(declared)
-                    and sum(r[0] == code and r[2] == index for r in records) > 1
+                    and sum(r[0] == code and r[3] == index for r in records) > 1
                 ):
                     name = self._spare_name(index)
-                if self.group_values is not None and np.ptp(self.group_values[start + place]) > 0:
-                    stack.append(constant(name, self.group_values[start + place]))
+                own = None if self.group_values is None else self.group_values[start + place]
+                if own is not None and (scope == PER_GROUP or np.ptp(own) > 0):
+                    stack.append(constant(name, own))
                 else:
                     stack.append(constant(name, None if math.isnan(value) else value))
         return stack[0]
@@ -145,6 +157,11 @@ class Batch:
         """A uint64 for each expression's form and the rows that it is fitted on."""
         salt = 0 if self.rows is None else self.rows.key
         return form_keys(self.nodes, self.offsets, arities(), self.sizes.max(initial=0), salt)
+
+    @cached_property
+    def parents(self) -> np.ndarray:
+        """The place in `nodes` of each node's operator; -1 for a root."""
+        return parents(self.nodes, arities())
 
     @cached_property
     def constant_counts(self) -> np.ndarray:
@@ -182,8 +199,8 @@ class Batch:
         return self if rows is self.rows else replace(self, rows=rows)
 
     def values_by_group(self, group_count: int) -> np.ndarray:
-        """A new array with each node's value for each group."""
-        if self.group_values is not None:
+        """A new array with each node's value for each group; its mean if the groups are others."""
+        if self.group_values is not None and self.group_values.shape[1] == group_count:
             return self.group_values.copy()
         return np.repeat(self.nodes["value"][:, None], group_count, axis=1)
 
@@ -195,7 +212,7 @@ class Batch:
     @classmethod
     def from_state(cls, state: dict[str, Any], symbols: Symbols) -> Batch:
         nodes = np.zeros(len(state["code"]), NODE)
-        for name in NODE.names or ():
+        for name in state.keys() & set(NODE.names or ()):
             nodes[name] = state[name]
         nodes["code"] = translate_codes(nodes["code"], state["operators"])
         return cls(nodes, np.array(state["offsets"], np.int64), symbols)

@@ -9,21 +9,20 @@ import numpy as np
 from srframe.expr import MAX_CONSTANTS, MAX_NODES
 from srframe.kernels.atomic import claim, new_cursor
 from srframe.kernels.batch import Batch, join_nodes
+from srframe.kernels.effort import EXACT_LOSS, Effort
 from srframe.kernels.interpreter import LEFT, RIGHT, SLOTS, machine_for, operator_table, prepare
 from srframe.kernels.jit import inner, kernel
-from srframe.kernels.levenberg import CURRENT, HIGH, IS_LINEAR, LOW, Effort, Solver, minimise
-from srframe.kernels.nodes import ADD, CONSTANT, DIV, MUL, NEG, POW, SUB, VARIABLE, draw
+from srframe.kernels.levenberg import CURRENT, HIGH, IS_LINEAR, LOW, Solver, minimise
+from srframe.kernels.nodes import ADD, CONSTANT, DIV, MUL, NEG, PER_GROUP, POW, SUB, VARIABLE, draw
 from srframe.kernels.objective import Objective, linearise
 from srframe.kernels.rows import Packed
 from srframe.kernels.simd import BLOCK, aligned
 from srframe.kernels.starts import balance, scatter
 from srframe.threads import begin
 
-EVALUATE_ONLY = Effort(starts=0)
-CONVERGE = Effort(iterations=200, most_iterations=400, tolerance=1e-14)
 _INVALID_RETRIES = 3  # Further draws for a start at which the formula is undefined.
-_EXACT = 1e-24
-_START, _PER_GROUP = 2, 3  # Columns of the declared constants, after LOW and HIGH.
+_START, _IS_LOCAL = 2, 3  # Columns of the declared constants, after LOW and HIGH.
+_FEW_GROUPS = 16
 _threads = threading.local()
 
 
@@ -33,20 +32,16 @@ def fit(batch: Batch, effort: Effort, seed: int = 0, jobs: int = 1) -> tuple[Bat
     The loss is infinite for an expression that is not finite on every row, or is past the limits
     on size. The result depends on the expression, its rows and the seed alone.
     """
-    if batch.rows.loss is not None and effort.starts and np.isnan(batch.nodes["value"]).any():
+    if batch.rows.is_reweighted and effort.starts and np.isnan(batch.nodes["value"]).any():
         # Reweighting only converges from a fair start.
         batch = fit(batch.on(batch.rows.squared), effort, seed, jobs)[0].on(batch.rows)
     table, rows = operator_table(), batch.rows.packed
     nodes, losses = join_nodes([batch.nodes]), np.empty(len(batch))
     values = batch.values_by_group(batch.rows.group_count)
-    declared = np.array(
-        [(c.low, c.high, c.first_guess, c.scope == "group") for c in batch.symbols.constants],
-        np.float64,
-    ).reshape(-1, 4)
-    seeds, cursor = batch.keys ^ np.uint64(seed), new_cursor()
+    declared, seeds, cursor = declared_table(batch), batch.keys ^ np.uint64(seed), new_cursor()
 
     def work() -> None:
-        objective, solver = objective_for(table, rows), _solver_for(batch.rows.group_count)
+        objective, solver = objective_for(table, rows), solver_for(batch)
         _fit_items(
             objective, solver, nodes, batch.offsets, values, declared, effort, seeds, cursor, losses
         )
@@ -64,9 +59,19 @@ def objective_for(table: np.ndarray, rows: Packed) -> Objective:
     return Objective(machine_for(table), machine_for(table, "loss"), rows, *_threads.buffers)
 
 
-def _solver_for(groups: int) -> Solver:
-    if not hasattr(_threads, "solver") or len(_threads.solver.steps) != groups:
-        width = MAX_CONSTANTS + 1
+def declared_table(batch: Batch) -> np.ndarray:
+    """A row for each declared constant: its bounds, its start, and whether groups have their own."""
+    facts = [(c.low, c.high, c.first_guess, c.scope == "group") for c in batch.symbols.constants]
+    return np.array(facts, np.float64).reshape(-1, 4)
+
+
+def solver_for(batch: Batch) -> Solver:
+    """This thread's solver. With many groups it is no wider than the batch needs."""
+    groups, width = batch.rows.group_count, MAX_CONSTANTS + 1
+    if groups > _FEW_GROUPS:
+        width = min(int(batch.constant_counts.max(initial=0)) + 1, width)
+    held = _threads.solver.steps.shape if hasattr(_threads, "solver") else (0, 0)
+    if held[0] != groups or held[1] < width:
         odd = width + 1  # Rows of a power of two in length would share cache sets.
         _threads.solver = Solver(
             np.zeros((IS_LINEAR + 1, width)),
@@ -104,14 +109,14 @@ def _fit_items(
         if len(own) > MAX_NODES:
             continue
         prepare(objective.machine, own)
-        count, local = _number_parameters(objective, solver, own, declared)
+        count, local = number_parameters(objective, solver, own, declared)
         if count > MAX_CONSTANTS:
             continue
         is_blind = _read_starts(own, declared, given)
         is_linear = _mark_linear(objective, solver, own, work)
         starts = 1 if is_linear else max(effort.starts, 1)
         for attempt in range(starts + (_INVALID_RETRIES if is_blind and not is_linear else 0)):
-            if losses[item] < (_EXACT if attempt < starts else math.inf):
+            if losses[item] < (EXACT_LOSS if attempt < starts else math.inf):
                 break
             _start(objective, solver, own, given, by_group, attempt > 0, work, random)
             if effort.starts:
@@ -154,13 +159,10 @@ def _read_starts(nodes: np.ndarray, declared: np.ndarray, given: np.ndarray) -> 
 
 
 @inner
-def _number_parameters(
+def number_parameters(
     objective: Objective, solver: Solver, nodes: np.ndarray, declared: np.ndarray
 ) -> tuple[int, int]:
-    """Give each constant its parameter and bounds. Returns how many: in all, and per group.
-
-    With groups, an undeclared constant has a value for each unless it is an exponent.
-    """
+    """Give each constant its parameter and bounds. Returns how many: in all, and per group."""
     parameter_of, count, local = objective.parameter_of, 0, 0
     has_groups = len(solver.steps) > 1
     for i in range(len(nodes)):
@@ -173,9 +175,10 @@ def _number_parameters(
                 continue
             is_declared = 0 <= slot < len(declared)
             is_exponent = i + 1 < len(nodes) and nodes[i + 1].code == POW
-            if per_group and not (
-                has_groups and (declared[slot, _PER_GROUP] > 0 if is_declared else not is_exponent)
-            ):
+            is_local = nodes[i].scope == PER_GROUP if nodes[i].scope else not is_exponent
+            if is_declared:
+                is_local = declared[slot, _IS_LOCAL] > 0
+            if per_group and not (has_groups and is_local):
                 continue
             if count == MAX_CONSTANTS:
                 return count + 1, 0
@@ -203,7 +206,7 @@ def _mark_linear(objective: Objective, solver: Solver, nodes: np.ndarray, work: 
             linear_count[i] = max(linear_count[plan[LEFT, i]], linear_count[plan[RIGHT, i]])
         elif code in (DIV, NEG):
             linear_count[i] = linear_count[plan[LEFT, i]]
-    is_linear[len(nodes) - 1], all_linear = objective.rows.softness == 0, True
+    is_linear[len(nodes) - 1], all_linear = objective.rows.is_linear, True
     for i in range(len(nodes) - 1, -1, -1):
         code, left, right = nodes[i].code, plan[LEFT, i], plan[RIGHT, i]
         if code > VARIABLE:

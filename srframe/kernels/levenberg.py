@@ -8,23 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srframe.kernels.effort import Effort
 from srframe.kernels.jit import inner
 from srframe.kernels.objective import Objective, linearise
 
 # Rows of `Solver.traits`, which has a column for each parameter.
 LOW, HIGH, IS_LINEAR = range(3)
 CURRENT, TRIAL, SETTLED = range(3)
-ROUNDING_LOSS = 1e-31
+_CONVERGED_LOSS = 1e-31  # Residuals of one unit in the last place.
 _RANK_TOLERANCE = 1e-14
-
-
-class Effort(NamedTuple):
-    """How hard to try. After `iterations`, a fit goes on only while it gains a tenth a step."""
-
-    starts: int = 1
-    iterations: int = 12
-    most_iterations: int = 60
-    tolerance: float = 1e-3  # The relative gain at which a fit counts as converged.
 
 
 class Solver(NamedTuple):
@@ -53,7 +45,7 @@ def minimise(
         loss = _settle(objective, solver, size, count, local, np.int64(CURRENT), loss, math.inf)
     damping, failures = 1e-4, 0
     for iteration in range(effort.most_iterations):
-        if loss < ROUNDING_LOSS:
+        if loss < _CONVERGED_LOSS:
             break
         gain = _step(solver, count, local, np.int64(CURRENT), np.int64(TRIAL), damping)
         if not gain > effort.tolerance * loss:

@@ -7,12 +7,14 @@ from srframe.kernels.jit import inlined, kernel
 
 # `index` is a variable's column, or a constant's slot: the declared constants come first, then
 # other names, and ANONYMOUS shares with nothing. `value` is NaN while a constant has no start.
-# `pinned` marks the nodes of a template.
+# `pinned` marks the nodes of a template. `scope` says whether each group of rows has its own value
+# of a constant: USUAL means yes, unless it is an exponent.
 NODE = np.dtype(
-    [("code", np.int16), ("pinned", np.int16), ("index", np.int32), ("value", np.float64)],
+    [("code", "i2"), ("pinned", "i1"), ("scope", "i1"), ("index", "i4"), ("value", "f8")],
     align=True,
 )
 ANONYMOUS = -1
+USUAL, SHARED, PER_GROUP = range(3)
 LEAF_NAMES = ("number", "constant", "variable")
 NUMBER, CONSTANT, VARIABLE = range(len(LEAF_NAMES))
 FIRST_OPERATOR = len(LEAF_NAMES)
@@ -65,6 +67,19 @@ def gather(
         for place in range(sizes[item]):
             taken[offsets[item] + place] = nodes[starts[item] + place]
     return taken, offsets
+
+
+@kernel
+def parents(nodes: np.ndarray, arity: np.ndarray) -> np.ndarray:
+    """The place of each node's operator; -1 for a root."""
+    above, stack, top = np.full(len(nodes), -1), np.empty(len(nodes), np.int64), 0
+    for place in range(len(nodes)):
+        for _ in range(arity[nodes[place].code]):
+            top -= 1
+            above[stack[top]] = place
+        stack[top] = place
+        top += 1
+    return above
 
 
 @kernel

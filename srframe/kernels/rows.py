@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from srframe.errors import InputError
 from srframe.expr import Expression, evaluate
 from srframe.kernels.batch import Batch, Symbols
 from srframe.kernels.simd import BLOCK, aligned
+from srframe.links import IDENTITY, Kind, Link
 
 LOSS_SYMBOLS = Symbols(("prediction", "target"))
 _TYPICAL_ROWS = 4096
+_LEAST_GROUPS = 12
 
 
 class Packed(NamedTuple):
@@ -23,8 +25,11 @@ class Packed(NamedTuple):
     scales: np.ndarray  # block x row: what each residual is multiplied by
     group_starts: np.ndarray  # Each group's first block, and the number of blocks.
     typical: np.ndarray  # The usual size of each input, then of the target.
+    link: int
     softness: float
     loss: np.ndarray  # The nodes of the loss; none for squared error.
+    least_losses: np.ndarray  # block x row: the lowest value that the loss can have
+    is_linear: bool  # Whether the residual is the difference of the target and the prediction.
 
 
 def in_blocks(values: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -46,9 +51,8 @@ def typical_size(values: np.ndarray) -> float:
 class Rows:
     """Rows to fit on. Their loss is 1 for the best constant and 0 for a perfect fit.
 
-    It is the weighted sum of squared errors, or of `loss`, a formula in `prediction` and
-    `target`. With `softness` s the errors are those of asinh(value / s), which compares large
-    values by their ratio.
+    It is the weighted sum of squared errors on the scale of `link`, or of `loss`, a formula in
+    `prediction` and `target`. `weights` are at most 1, and `weight_unit` times them are the given.
     """
 
     def __init__(
@@ -58,26 +62,59 @@ class Rows:
         weights: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         loss: Expression | None = None,
-        softness: float = 0.0,
+        link: Link = IDENTITY,
     ) -> None:
-        self.X, self.y, self.groups, self.loss, self.softness = X, y, groups, loss, softness
-        self.weights = np.ones(len(y)) if weights is None else weights / weights.max()
+        self.X, self.y, self.groups, self.loss, self.link = X, y, groups, loss, link
+        self.weight_unit = 1.0 if weights is None else float(weights.max())
+        self.weights = np.ones(len(y)) if weights is None else weights / self.weight_unit
         self.group_count = 1 if groups is None else int(groups.max()) + 1
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, index: np.ndarray) -> "Rows":
-        groups = None if self.groups is None else self.groups[index]
-        rows = Rows(
-            self.X[index], self.y[index], self.weights[index], groups, self.loss, self.softness
-        )
-        rows.group_count = self.group_count
+    def replace(self, **changes: Any) -> "Rows":
+        """A copy with other arguments. Weights are in this one's unit."""
+        own = {
+            name: getattr(self, name) for name in ("X", "y", "weights", "groups", "loss", "link")
+        }
+        rows = Rows(**own | changes)
+        rows.weight_unit *= self.weight_unit
+        if rows.groups is not None:
+            rows.group_count = self.group_count
         return rows
 
+    def take(self, index: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else self.groups[index]
+        return self.replace(
+            X=self.X[index], y=self.y[index], weights=self.weights[index], groups=groups
+        )
+
     def sample(self, count: int, rng: np.random.Generator) -> "Rows":
-        """About `count` rows that cover the data."""
-        return self if len(self) <= count else self.take(self.covering(count, rng))
+        """About `count` rows that cover the data. Of very many groups, a few stand for all."""
+        most_groups = max(count // BLOCK, _LEAST_GROUPS)
+        rows = self if self.group_count <= 2 * most_groups else self.of_groups(most_groups, rng)
+        return rows if len(rows) <= count else rows.take(rows.covering(count, rng))
+
+    def of_groups(self, count: int, rng: np.random.Generator) -> "Rows":
+        """The rows of so many random groups, numbered anew."""
+        if self.groups is None or self.group_count <= count:
+            return self
+        chosen = np.isin(self.groups, self.some_groups(count, rng))
+        return self.take(np.flatnonzero(chosen)).renumbered()
+
+    def some_groups(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Random ones, by preference large."""
+        sizes = np.bincount(np.zeros(1, int) if self.groups is None else self.groups)
+        return np.argsort(-sizes * rng.uniform(0.7, 1, len(sizes)))[:count]
+
+    def renumbered(self) -> "Rows":
+        """Without the groups that have no rows."""
+        if self.groups is None:
+            return self
+        present, groups = np.unique(self.groups, return_inverse=True)
+        rows = self.replace(groups=groups)
+        rows.group_count = len(present)
+        return rows
 
     def covering(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """One random row from each of `count` slices of the target, and the columns' extremes.
@@ -98,40 +135,83 @@ class Rows:
         edges = np.linspace(0, len(rest), min(count - len(ends), len(rest)) + 1).astype(int)
         return rng.permutation(pool[np.append(ends, rest[rng.integers(edges[:-1], edges[1:])])])
 
+    def cells(self, across_groups: bool = False) -> np.ndarray:
+        """A number for each row, which replicates share: rows with equal inputs."""
+        table = self.X if self.groups is None or across_groups else np.c_[self.X, self.groups]
+        if len(np.unique(table[:, 0])) == len(table):
+            return np.arange(len(table))
+        return np.unique(table, axis=0, return_inverse=True)[1].ravel()
+
     def loss_of(self, predictions: np.ndarray) -> float:
         """The loss of predictions for these rows; infinite if any is not finite."""
         loss = self._total(predictions) / self.baseline
         return loss if np.isfinite(loss) and np.isfinite(predictions).all() else np.inf
 
+    @property
+    def is_reweighted(self) -> bool:
+        """Whether a fit needs a fair start, which it can get on `squared`."""
+        return self.loss is not None or self.link.is_discrete
+
     @cached_property
     def squared(self) -> "Rows":
-        """The same rows and weights under squared error."""
-        return Rows(self.X, self.y, self.weights, self.groups)
+        """The same rows under a squared error, whose linear constants can be solved exactly."""
+        if self.link.kind == Kind.LOGIT:
+            return self.replace(y=4 * self.y - 2, link=IDENTITY)  # The first Newton step from 0.
+        shifted = self.y + np.mean(self.y) / 4 if self.link.is_discrete else self.y
+        scales = self.link.derivative(shifted)
+        weights = self.weights * (scales / scales.max()) ** 2
+        return self.replace(weights=weights, loss=None, link=IDENTITY)
 
     @cached_property
     def baseline(self) -> float:
         """What the loss is divided by."""
-        centre = np.average(self._linked(self.y), weights=self.weights)
-        if self.softness:
-            centre = self.softness * np.sinh(centre)
-        constants = [centre] if self.loss is None else [centre, np.median(self.y)]
+        constants = [self.link.best_constant(self.y, self.weights)]
+        if self.loss is not None:
+            constants += [float(np.median(self.y))]
         totals = [self._total(np.full(len(self), value)) for value in constants]
         if not np.isfinite(totals).any():
             raise InputError("The loss is not finite on this data. Check it and the target.")
-        # A target that hardly varies is measured against its size.
-        least = self._total(self.y + 1e-6 * typical_size(self.y))
-        return float(np.nanmax([np.nanmin(totals), least])) or 1.0
+        if np.ptp(self.y) or self.link.is_discrete:
+            return float(np.nanmin(totals)) or 1.0
+        # A target that does not vary is measured against its size.
+        return self._total(self.y + 1e-6 * typical_size(self.y)) or 1.0
 
     @cached_property
     def key(self) -> int:
         """Tells these rows and this loss from any others, in every process."""
-        digest = hashlib.blake2b(f"{self.loss} {self.softness}".encode(), digest_size=7)
+        digest = hashlib.blake2b(f"{self.loss} {self.link}".encode(), digest_size=7)
         for values in (self.y, self.weights, self.X[:: len(self) // _TYPICAL_ROWS + 1]):
             digest.update(values.tobytes())
         return int.from_bytes(digest.digest())
 
     @cached_property
     def packed(self) -> Packed:
+        order, is_real, starts = self._packing
+        scales = in_blocks(np.sqrt(self.weights) / np.sqrt(self.baseline), order)
+        scales *= is_real.reshape(scales.shape)
+        least, is_centred = self._least_losses
+        return Packed(
+            in_blocks(self.X, order),
+            in_blocks(self.link.apply(self.y), order),
+            scales,
+            starts,
+            np.array([typical_size(column) for column in (*self.X.T, self.y)]),
+            int(self.link.kind),
+            float(self.link.softness),
+            Batch.of([] if self.loss is None else [self.loss], LOSS_SYMBOLS).nodes,
+            scales[:0] if least is None else in_blocks(least, order),
+            is_centred and self.link == IDENTITY,
+        )
+
+    @cached_property
+    def packed_places(self) -> np.ndarray:
+        """Where each row is among the packed ones."""
+        order, is_real, _ = self._packing
+        return np.flatnonzero(is_real)[np.argsort(order[is_real])]
+
+    @property
+    def _packing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row in each packed place, which places are no padding, and the groups' blocks."""
         groups = np.zeros(len(self), np.int64) if self.groups is None else self.groups
         counts = np.bincount(groups, minlength=self.group_count)
         blocks = -(-counts // BLOCK)
@@ -140,25 +220,31 @@ class Rows:
         rank = np.arange(len(group)) - starts[group] * BLOCK
         first = (np.cumsum(counts) - counts)[group]
         order = np.argsort(groups, kind="stable")[first + rank % counts[group]]
-        scales = in_blocks(np.sqrt(self.weights) / np.sqrt(self.baseline), order)
-        scales *= (rank < counts[group]).reshape(scales.shape)
-        return Packed(
-            in_blocks(self.X, order),
-            in_blocks(self._linked(self.y), order),
-            scales,
-            starts,
-            np.array([typical_size(column) for column in (*self.X.T, self.y)]),
-            float(self.softness),
-            Batch.of([] if self.loss is None else [self.loss], LOSS_SYMBOLS).nodes,
-        )
+        return order, rank < counts[group], starts
 
-    def _linked(self, values: np.ndarray) -> np.ndarray:
-        return np.arcsinh(values / self.softness) if self.softness else values
+    @cached_property
+    def _least_losses(self) -> tuple[np.ndarray | None, bool]:
+        """The lowest value of the loss formula on each row, and whether that is at the target."""
+        if self.loss is None:
+            return None, True
+        size = typical_size(self.y)
+        steps = size * np.logspace(-3, 2, 11)
+        # Just beside the target, since a log-likelihood may hold 0*log(0).
+        at_target = np.fmin(self.row_losses(self.y), self.row_losses(self.y + 1e-13 * size))
+        least = at_target
+        for step in (*steps, *-steps):
+            least = np.fmin(least, self.row_losses(self.y + step))
+        if not np.isfinite(least).all():
+            raise InputError("The loss is not finite on this data. Check it and the target.")
+        return least, bool((least == at_target).all())
 
+    def row_losses(self, predictions: np.ndarray) -> np.ndarray:
+        if self.loss is None:
+            return self.link.residuals(predictions, self.y) ** 2
+        return evaluate(self.loss, {"prediction": predictions, "target": self.y})
+
+    @np.errstate(all="ignore")
     def _total(self, predictions: np.ndarray) -> float:
-        with np.errstate(all="ignore"):
-            if self.loss is None:
-                return float(self.weights @ (self._linked(predictions) - self._linked(self.y)) ** 2)
-            return float(
-                self.weights @ evaluate(self.loss, {"prediction": predictions, "target": self.y})
-            )
+        least = self._least_losses[0]
+        losses = self.row_losses(predictions)
+        return float(self.weights @ (losses if least is None else np.maximum(losses - least, 0)))

@@ -7,13 +7,14 @@ import numpy as np
 from srframe.expr.operators import BUILT_IN, UnitRule
 from srframe.kernels.interpreter import CODE, LEFT, RIGHT, Machine
 from srframe.kernels.jit import inner
-from srframe.kernels.nodes import CONSTANT, DIV, FIRST_OPERATOR, MUL, POW, VARIABLE, draw
+from srframe.kernels.nodes import CONSTANT, DIV, FIRST_OPERATOR, MUL, POW, VARIABLE, code_of, draw
 
 # For each built-in code, the power that it raises a size to; 0 where it wants arguments near 1.
 _POWERS = np.array(
     [0.0] * FIRST_OPERATOR
-    + [0.0 if entry.units is UnitRule.PURE else entry.power for entry in BUILT_IN]
+    + [0.0 if entry.units in (UnitRule.PURE, UnitRule.SIGN) else entry.power for entry in BUILT_IN]
 )
+_EXTREMES = code_of("Min"), code_of("Max")
 SIZE, IS_FREE, WANTED = range(3)
 
 
@@ -36,7 +37,7 @@ def balance(machine: Machine, count: int, sizes: np.ndarray, work: np.ndarray) -
         elif code in (MUL, DIV):
             size[i] = size[left] + (size[right] if code == MUL else -size[right])
             is_free[i] = is_free[left] or is_free[right]
-        elif left != right and code < POW:
+        elif left != right and (code < POW or code in _EXTREMES):
             is_free[i] = is_free[left] and is_free[right]
             size[i] = max(size[left], size[right])
             if is_free[left] != is_free[right]:
@@ -55,7 +56,7 @@ def balance(machine: Machine, count: int, sizes: np.ndarray, work: np.ndarray) -
             sign = 1.0 if code == MUL else -1.0
             wanted[left] = goal - sign * size[right]
             wanted[right] = size[right] if is_free[left] else sign * (goal - size[left])
-        elif left != right and code < POW:
+        elif left != right and (code < POW or code in _EXTREMES):
             wanted[left] = wanted[right] = goal
         else:
             power = _power(machine, i)

@@ -12,6 +12,7 @@ from srframe.expr import Expression, constant, evaluate, variable
 from srframe.growth.monomials import product
 from srframe.kernels import Effort, fit
 from srframe.kernels.rows import typical_size
+from srframe.links import Kind, Link
 
 _ROWS = 128
 _EXPLAINED = 1e-18  # A mean squared error in logarithms that is rounding alone.
@@ -58,7 +59,7 @@ def _with_constants_fitted(
     problem, places = context.problem, [k for k, term in enumerate(terms) if term.constants]
     if not places:
         return list(terms)
-    by_ratio = Rows(rows.X, rows.y, rows.weights, softness=0.1 * typical_size(rows.y))
+    by_ratio = Rows(rows.X, rows.y, rows.weights, link=Link(Kind.ASINH, 0.1 * typical_size(rows.y)))
     positive = [name for name, low in zip(problem.names, rows.X.min(0), strict=True) if low > 0]
     law = reduce(mul, (variable(name) ** constant(value=0.0) for name in positive[:12]), constant())
     forms = [

@@ -25,8 +25,10 @@ from srframe.expr.template import count_holes, match
 from srframe.expr.units import dimension, dimension_of, format_dimension
 from srframe.kernels import Batch, Rows, Symbols
 from srframe.kernels.rows import LOSS_SYMBOLS, typical_size
+from srframe.links import IDENTITY, Kind, Link
 
-LOSSES = ("squared", "absolute", "relative", "robust")
+LOSSES = ("squared", "absolute", "relative", "robust", "poisson", "bernoulli")
+_LINKS = {"poisson": Link(Kind.POISSON), "bernoulli": Link(Kind.LOGIT)}
 ABSOLUTE_LOSS = "abs(prediction - target)"
 _LARGEST_TARGET = 1e130  # Squared errors, down to rounding, must be floating-point numbers.
 _ROBUST_SCALE = 0.02  # Errors beyond this share of the target's spread count as outliers.
@@ -54,8 +56,7 @@ class Problem:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None  # Each row's place in `group_labels`.
     group_labels: tuple[str, ...] = ()
-    # One of LOSSES, or a formula in `prediction` and `target`. None is squared error, weighted
-    # for the kind of noise that the residuals show.
+    # One of LOSSES, or a formula in `prediction` and `target`. None leaves it to the evidence.
     loss: str | None = None
     strict_units: bool = False  # Only declared constants have units. Otherwise units are labels.
     constants: tuple[Constant, ...] = ()
@@ -68,6 +69,7 @@ class Problem:
     name: str = ""
     description: str = ""
     domain: str = ""
+    has_errors: bool = False  # The weights are one over the variances, not just in their ratios.
 
     @classmethod
     def from_arrays(cls, X: Any, y: Any, names: Sequence[str] = (), **details: Any) -> "Problem":
@@ -102,6 +104,10 @@ class Problem:
         return Symbols(self.names, self.constants)
 
     @cached_property
+    def fixed_constants(self) -> frozenset[str]:
+        return frozenset(entry.name for entry in self.constants if entry.low == entry.high)
+
+    @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         return dict(zip(self.names, self.X.T, strict=True))
 
@@ -125,7 +131,7 @@ class Problem:
     @cached_property
     def loss_formula(self) -> Expression | None:
         """The loss of one row, or None for a squared error."""
-        if self.loss in (None, "squared", "relative"):
+        if self.loss in (None, "squared", "relative", *_LINKS):
             return None
         text = {
             "absolute": ABSOLUTE_LOSS,
@@ -139,6 +145,11 @@ class Problem:
             )
         return formula
 
+    @property
+    def link(self) -> Link:
+        """Under `bernoulli`, formulas are searched and fitted as log-odds."""
+        return _LINKS.get(self.loss or "", IDENTITY)
+
     @cached_property
     def rows(self) -> Rows:
         """All rows under the problem's loss."""
@@ -146,7 +157,7 @@ class Problem:
         if self.loss == "relative":
             sizes = np.abs(self.y) / typical_size(self.y)
             weights = (1.0 if weights is None else weights) / np.where(sizes > 0, sizes, 1.0) ** 2
-        return Rows(self.X, self.y, weights, self.groups, self.loss_formula)
+        return Rows(self.X, self.y, weights, self.groups, self.loss_formula, self.link)
 
     def parse(self, text: str, *, holes: bool = False) -> Expression:
         """Read a formula in this problem's inputs and constants."""
@@ -201,6 +212,10 @@ class Problem:
                 f"The target's size is {size:.0e}, but must lie between {1 / _LARGEST_TARGET:.0e} "
                 f"and {_LARGEST_TARGET:.0e}. Give it in another unit."
             )
+        if self.loss == "poisson" and self.y.min() < 0:
+            raise InputError(f"Counts cannot be negative, but one is {self.y.min():g}.")
+        if self.loss == "bernoulli" and not np.isin(self.y, (0, 1)).all():
+            raise InputError("A Bernoulli fit needs a target of 0 and 1, or of two labels.")
         weights = self.weights
         if weights is not None and not (
             weights.shape == self.y.shape

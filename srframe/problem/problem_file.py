@@ -32,8 +32,10 @@ def load_problems(path: str | Path, *, seed: int = 0, **given: Any) -> list[Stud
     return studies_of(_read(spec), spec, seed)
 
 
-def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str]:
-    """The study whose inputs are the columns that a formula names, and the formula in symbols."""
+def study_for_formulas(
+    data: Any, formulas: Sequence[str], **given: Any
+) -> tuple[Study, list[str], str | None]:
+    """The study whose inputs are the columns that the formulas name, those in symbols, and the loss."""
     is_path = isinstance(data, str | Path)
     spec = ProblemSpec.read(data if is_path else None, **given)
     table = _read(spec) if spec.data else _of_frame(data, spec)
@@ -43,13 +45,19 @@ def study_for_formula(data: Any, formula: str, **given: Any) -> tuple[Study, str
         raise InputError("A formula is fitted to one target. Name it with --target.")
     if spec.inputs is None:
         target = targets[0].header if targets else None
-        spec = spec.model_copy(update={"inputs": _named_in(formula, table, spec, target)})
+        named = {name for text in formulas for name in _named_in(text, table, spec, target)}
+        if not named:
+            headers = list_some([c.header for c in table.columns if c.header], 30)
+            raise InputError(f"The formula names no column of {table.source}: {headers}.")
+        spec = spec.model_copy(
+            update={"inputs": [c.header for c in table.columns if c.header in named]}
+        )
     (study,) = studies_of(table, spec)
     if idle := [name for name in _FOR_A_SEARCH if getattr(spec, name)]:
         note = f"Not used, as fitting a given formula is no search: {', '.join(idle)}."
         study = replace(study, notes=(*study.notes, note))
     columns = {column.name: column.label for column in study.problem.inputs}
-    return study, in_symbols(formula, columns, spec.constants)
+    return study, [in_symbols(text, columns, spec.constants) for text in formulas], spec.loss
 
 
 def _named_in(formula: str, table: Table, spec: ProblemSpec, target: str | None) -> tuple[str, ...]:
@@ -57,10 +65,6 @@ def _named_in(formula: str, table: Table, spec: ProblemSpec, target: str | None)
     headers = [column.header for column in table.columns if column.header]
     columns = dict(zip(symbols_for(headers, spec.constants), headers, strict=True))
     expression = parse(in_symbols(formula, columns, spec.constants, target), columns, None)
-    if not expression.variables:
-        raise InputError(
-            f"The formula names no column of {table.source}: {list_some(headers, 30)}."
-        )
     return tuple(header for symbol, header in columns.items() if symbol in expression.variables)
 
 
@@ -218,7 +222,9 @@ def _study(
         split_keys=None if split_by is None else _split_keys(split_by, rows, spec.split),
         seed=seed,
     )
-    return replace(study, notes=(*chosen.notes, *study.notes))
+    weighting = weights or errors
+    notes, lines = (*chosen.notes, *study.notes), table.lines[rows]
+    return replace(study, notes=notes, lines=lines, weights=weighting and weighting.header)
 
 
 def _split_keys(column: Column, rows: np.ndarray, split: str | None) -> np.ndarray:

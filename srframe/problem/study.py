@@ -16,6 +16,7 @@ from srframe.tables.table import list_some
 
 DEFAULT_VALIDATION = 0.2
 _LEAST_ROWS = 3
+_SORTED_ROWS = 20_000  # Sorting larger tables costs more than the search that follows.
 
 
 class HeldRows(NamedTuple):
@@ -34,8 +35,12 @@ class Study:
     """Marks the rows that are kept from the search, for validation."""
     test: HeldRows | None = None
     notes: tuple[str, ...] = ()
-    merges_repeats: bool = False
-    """Whether the search sees equal rows as one row with their total weight."""
+    sorts_rows: bool = False
+    """Whether the search sees the rows sorted, and a whole weight as so many equal rows."""
+    lines: np.ndarray | None = None
+    """Each row's line in its file."""
+    weights: str | None = None
+    """The column that holds the weights or the errors."""
 
 
 def pose(
@@ -74,7 +79,7 @@ def pose(
         weights=_weights(weights, errors),
         groups=numbers,
         group_labels=labels,
-        loss=spec.loss,
+        loss=None if spec.loss == "auto" else spec.loss,
         strict_units=is_strict,
         constants=tuple(constants),
         operators=spec.operators,
@@ -86,6 +91,7 @@ def pose(
         name=spec.name,
         description=spec.description,
         domain=spec.domain,
+        has_errors=errors is not None,
     )
     guesses = tuple(in_symbols(text, columns, names) for text in spec.guesses)
     for text in guesses:
@@ -124,14 +130,18 @@ def hold_out(
     elif spec.split != "time" and keys is not None:
         raise InputError("Say how to split by that column: --split group or --split time.")
     else:
-        lateness = rng.random(rows) if spec.split != "time" else np.arange(rows)
         groups = np.zeros(rows, np.int64) if problem.groups is None else problem.groups
+        cells = np.arange(rows) if spec.split == "time" else problem.rows.cells()
+        lateness = cells if spec.split == "time" else rng.random(rows)[cells]
         # Each group is split by itself, so that all keep rows to fit their constants on.
         order = np.lexsort((lateness if keys is None else keys, groups))
         sizes = np.bincount(groups)
         from_end = np.repeat(np.cumsum(sizes), sizes) - np.arange(rows)
         held = np.zeros(rows, dtype=bool)
         held[order] = from_end <= np.repeat(np.minimum(np.round(share * sizes), sizes - 1), sizes)
+        # Replicates stay on one side, or the held-out rows would have been seen.
+        is_whole = np.bincount(cells, held) >= np.bincount(cells) / 2
+        held = is_whole[cells] if is_whole.any() else held
     if not held.any() or rows - held.sum() < _LEAST_ROWS:
         raise InputError(f"{rows} rows are too few to hold out {share:.0%} for validation.")
     return held
@@ -147,16 +157,19 @@ def on_rows(problem: Problem, rows: np.ndarray) -> Problem:
     return replace(part, groups=numbers, group_labels=labels)
 
 
-def with_repeats_merged(problem: Problem) -> Problem:
-    """The distinct rows, sorted, each with the total weight of its copies."""
-    weights = np.ones(len(problem)) if problem.weights is None else problem.weights
-    extra = [] if problem.groups is None else [problem.groups]
-    table = np.column_stack([*extra, problem.y, problem.X])
-    _, firsts, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    totals = np.bincount(copies.ravel(), weights)
-    kept = totals[totals > 0]
-    merged = replace(problem, weights=None).take(firsts[totals > 0])
-    return replace(merged, weights=kept) if np.ptp(kept) else merged
+def searched_rows(study: Study) -> tuple[Problem, np.ndarray]:
+    """The problem that the search sees, and the study's row for each of its rows."""
+    problem = study.problem
+    index = np.arange(len(problem)) if study.held_out is None else np.flatnonzero(~study.held_out)
+    if not study.sorts_rows or len(index) > _SORTED_ROWS:
+        return (problem if study.held_out is None else on_rows(problem, index)), index
+    keys = [*problem.X[index].T[::-1], problem.y[index]]
+    index = index[np.lexsort(keys if problem.groups is None else [*keys, problem.groups[index]])]
+    if problem.weights is not None and not problem.has_errors:
+        counts = problem.weights[index]
+        if (counts == np.round(counts)).all() and counts.sum() <= _SORTED_ROWS:
+            problem, index = replace(problem, weights=None), np.repeat(index, counts.astype(int))
+    return on_rows(problem, index), index
 
 
 def _operator(name: str, definition: object) -> Operator:

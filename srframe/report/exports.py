@@ -10,9 +10,11 @@ from srframe.expr.printing import every_digit, latex_name
 from srframe.runs.formula import Formula
 from srframe.tables.headers import split_header, symbols_for
 
-_NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
+_NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "Min": "minimum", "Max": "maximum"}
+_TORCH_NAMES = {"Min": "minimum", "Max": "maximum"}
 _IN_SCIPY = ("gamma", "erf")
-_C_NAMES = {"abs": "fabs", "gamma": "tgamma"}
+_C_NAMES = {"abs": "fabs", "gamma": "tgamma", "Min": "fmin", "Max": "fmax", "Heaviside": "step"}
+_C_STEP = "static double step(double x) { return 0.5 + 0.5*((x > 0) - (x < 0)); }"
 _TORCH_GAMMA = """
 def gamma(x):
     sign = torch.where(x > 0, 1.0, torch.sign(torch.sin(torch.pi * x)))
@@ -43,7 +45,7 @@ def _python(formula: Formula) -> str:
     def function(op: str) -> str:
         return f"scipy.special.{op}" if op in _IN_SCIPY else f"np.{_NUMPY_NAMES.get(op, op)}"
 
-    code = to_infix(formula.explicit, Dialect(function=function, names=names))
+    code = to_infix(_with_signs(formula.explicit), Dialect(function=function, names=names))
     if not formula.explicit.variables and names:
         code += f" + np.zeros_like({next(iter(names.values()))})"
     lines = ["import numpy as np"]
@@ -95,6 +97,7 @@ def _c(formula: Formula) -> str:
         body.append("(void)x;")
     dialect = Dialect(repr, lambda op: _C_NAMES.get(op, op), names, power_is_call=True)
     code = to_infix(formula.explicit, dialect)
+    lines += [_C_STEP] * ("Heaviside" in formula.explicit.operators)
     lines += [f"double predict({arguments})", "{"]
     return "\n".join(lines + [f"    {line}" for line in (*body, f"return {code};")] + ["}"])
 
@@ -109,6 +112,9 @@ def _torch(formula: Formula) -> str:
     def as_tensor(node: Expression) -> Expression:
         if node.args and all(arg.op == "number" for arg in node.args):
             return number(float(evaluate(node, {})))  # torch's functions take no plain numbers.
+        if node.op in _TORCH_NAMES:
+            tensors = (variable(f"X.new_tensor({a.value!r})") if a.op == "number" else a for a in node.args)
+            return node._replace(args=tuple(tensors))
         if node.op != "constant":
             return node
         key = node.name or len(values)
@@ -116,9 +122,9 @@ def _torch(formula: Formula) -> str:
         index = "[group]" if isinstance(node.value, tuple) else ""
         return variable(f"self.constants[{list(values).index(key)}]{index}")
 
-    expression = formula.explicit.transform(as_tensor)
+    expression = _with_signs(formula.explicit.transform(as_tensor))
     code = to_infix(
-        expression, Dialect(function=lambda op: op if op == "gamma" else f"torch.{op}", names=names)
+        expression, Dialect(function=lambda op: op if op == "gamma" else f"torch.{_TORCH_NAMES.get(op, op)}", names=names)
     )
     if not formula.explicit.variables:
         code += " + X.new_zeros(X.shape[:-1])"
@@ -142,6 +148,13 @@ def _latex(formula: Formula, digits: int | None) -> str:
     lines = [f"{latex_name(split_header(formula.target)[0])} = {formula.latex(digits)}"]
     lines += [f"% {name}: {json.dumps(values)}" for name, values in formula.group_constants.items()]
     return "\n".join(lines)
+
+
+def _with_signs(expression: Expression) -> Expression:
+    """Steps written with the sign function, which takes one argument in every library."""
+    return expression.transform(
+        lambda node: 0.5 + 0.5 * node._replace(op="sign") if node.op == "Heaviside" else node
+    )
 
 
 def _python_names(formula: Formula, taken: Collection[str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A run as HTML: a self-contained page with no script, and a fragment for notebooks."""
 
-import base64
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -22,7 +21,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z]+_?[A-Za-z0-9]*")
 
 def render_page(runs: Sequence[Run], index: int | None = None) -> str:
     runs = [picked(run, index) for run in runs]
-    return _template("page.html").render(runs=[(run, _images(run)) for run in runs])
+    return _template("page.html").render(runs=[(run, _images(run, f"layer{k}")) for k, run in enumerate(runs)])
 
 
 def render_front(runs: Sequence[Run]) -> str:
@@ -46,9 +45,10 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _typeset(equation: Equation, with_target: bool = False) -> Markup:
+def _typeset(equation: Equation, with_target: bool = False, named: bool = False) -> Markup:
     """MathML, which browsers typeset by themselves."""
     texts: list[str] = []
+    shown = equation.formula.form if named else equation.formula.explicit
 
     def latex(expression: Expression, names: dict[str, str]) -> str:
         # The converter does not escape what it is given, so a user's text goes in afterwards.
@@ -56,23 +56,21 @@ def _typeset(equation: Equation, with_target: bool = False) -> Markup:
         for symbol, name in names.items():
             safe[symbol] = name if _PLAIN_NAME.fullmatch(name) else f"@{len(texts)}@"
             texts.append(name)
-        source = to_latex(expression, safe, 5 if with_target else 4)
+        source = to_latex(expression, safe, max(equation.digits, 5 if with_target else 4))
         return source.replace(r"\mathrm", r"\text").replace(r"\_", "_")
 
-    source = latex(equation.formula.explicit, equation.formula.names)
+    source = latex(shown, {leaf.name: leaf.name for leaf in shown.constants} | equation.formula.names)
     if with_target:
         source = f"{latex(variable('y'), {'y': wording.target_name(equation)})} = {source}"
     mathml = convert(source, display="block")
     return Markup(re.sub(r"@(\d+)@", lambda match: escape(texts[int(match[1])]), mathml))
 
 
-def _images(run: Run) -> dict[str, str]:
+def _images(run: Run, tag: str) -> list[tuple[str, Markup]]:
+    """Matplotlib escapes the text that it writes into an SVG."""
     from srframe.report.plots import figures
 
-    return {
-        caption: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
-        for caption, svg in figures(run, _rows_to_draw(run)).items()
-    }
+    return [(caption, Markup(svg)) for caption, svg in figures(run, _rows_to_draw(run), tag).items()]
 
 
 def _rows_to_draw(run: Run) -> dict[str, Any]:
@@ -84,9 +82,13 @@ def _rows_to_draw(run: Run) -> dict[str, Any]:
     saved = storage.read(run.folder / storage.STUDY)
     rows = HeldRows(*(saved["problem"][name] for name in HeldRows._fields))
     held, test = saved["study"]["held_out"], saved["study"]["test"]
-    roles = {"training": (rows, np.ones(len(rows.y), dtype=bool) if held is None else ~held)}
+    lines = saved["study"].get("lines")
+    ignored = np.isin(np.arange(1, len(rows.y) + 1) if lines is None else lines, run.ignored_rows)
+    roles = {"training": (rows, ~ignored if held is None else ~held & ~ignored)}
+    if ignored.any():
+        roles["ignored"] = rows, ignored
     if held is not None:
-        roles["validation"] = rows, held
+        roles["validation"] = rows, held & ~ignored
     if test is not None:
         roles["test"] = HeldRows(*test), np.ones(len(test[1]), dtype=bool)
     drawn = {}

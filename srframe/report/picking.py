@@ -1,4 +1,4 @@
-"""`--index`: a run as it would be with another formula of its front chosen."""
+"""`--index`: a run as it would be with another formula chosen."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ from srframe.runs.record import Run
 
 
 def picked(run: Run, index: int | None) -> Run:
-    place = run.front.index(run.equation(index))
+    place = run.equations.index(run.equation(index))
     if place == run.chosen:
         return run
     return replace(

@@ -1,8 +1,14 @@
-"""The report's figures, as SVG."""
+"""The report's figures, as SVG.
+
+A figure has a layer for each formula of the run. The page's style shows the one that is picked.
+"""
 
 import io
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import matplotlib as mpl
@@ -10,9 +16,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from srframe.problem.study import HeldRows
-from srframe.runs.record import Run
+from srframe.runs.record import Equation, Run
 
 MOST_POINTS = 1500
+_OTHER_POINTS = 300  # For the formulas that were not chosen, which keeps the page small.
+_MOST_GROUPS, _MOST_EFFECTS, _CURVE_POINTS = 10, 6, 160
+_LOGARITHMIC_RATIO = 30
 _STYLE: Any = {
     "svg.fonttype": "none",  # The browser has fonts for every script.
     "text.parse_math": False,
@@ -22,107 +31,202 @@ _STYLE: Any = {
 }
 _BLUE, _ORANGE, _GREEN, _GREY = "#2563eb", "#ea580c", "#059669", "#6b7280"
 _COLOURS = {"training": _BLUE, "validation": _ORANGE, "test": _GREEN}
+_MARKERS = {"training": "o", "validation": "s", "test": "^", "ignored": "x"}
+_WIDE, _SMALL = (9.2, 4.4), (4.6, 3.2)
 
 
-def figures(run: Run, data: dict[str, HeldRows]) -> dict[str, str]:
-    """Each figure by its caption. `data` has the rows to draw, by their role."""
+def figures(run: Run, data: dict[str, HeldRows], tag: str) -> dict[str, str]:
+    """Each figure by its caption, the main one first. `data` has the rows to draw, by their role.
+
+    The layers of formula k have ids that start with "{tag}-{k}-".
+    """
+    plots, inputs = _Plots(run, data, tag), _inputs_of(run)
     drawings: dict[str, Callable[[Any], None]] = {}
+    if data and len(inputs) == 1:
+        drawings["The data and the curve, with its 95% band"] = lambda axes: plots.curve(axes, inputs[0])
+    elif data:
+        drawings["Measured against predicted"] = plots.agreement
+        for place in inputs[:_MOST_EFFECTS]:
+            name = list(run.best.formula.names.values())[place]
+            caption = f"The effect of {name}, with the other inputs at their medians"
+            drawings[caption] = lambda axes, place=place: plots.curve(axes, place)  # type: ignore[misc]
     if data:
-        drawings["Fit"] = lambda axes: _fit(axes, run, data)
-        drawings["Residuals"] = lambda axes: _residuals(axes, run, data)
-    drawings["Error against size"] = lambda axes: _front(axes, run)
+        drawings["Residuals"] = lambda axes: plots.residuals(axes, inputs)
+    if len(run.front) > 1:
+        drawings["Loss against size"] = plots.front
     if run.history:
-        drawings["Progress"] = lambda axes: _progress(axes, run)
-    return {caption: _svg(draw) for caption, draw in drawings.items()}
+        drawings["Progress"] = plots.progress
+    return {
+        caption: _svg(draw, _SMALL if place or not data else _WIDE, f"{tag}{place}")
+        for place, (caption, draw) in enumerate(drawings.items())
+    }
 
 
-def _svg(draw: Callable[[Any], None]) -> str:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+class _Plots:
+    def __init__(self, run: Run, data: dict[str, HeldRows], tag: str) -> None:
+        self.run, self.data, self.tag, self.serials = run, data, tag, count()
+        self.formula = run.best.formula
+        self.is_grouped = any(each.formula.group_constants for each in run.equations)
+
+    def curve(self, axes: Any, place: int) -> None:
+        """Of several inputs, each point is moved by what the others add to it."""
+        run, X = self.run, np.vstack([rows.X for rows in self.data.values()])
+        x_is_log, y_is_log = _is_logarithmic(X[:, place]), self._has_logarithmic_target()
+        low, high = X[:, place].min(), X[:, place].max()
+        along = (np.geomspace if x_is_log else np.linspace)(low, high, _CURVE_POINTS)
+        grid, is_alone = np.tile(np.median(X, axis=0), (_CURVE_POINTS, 1)), len(_inputs_of(run)) == 1
+        grid[:, place] = along
+
+        def moved(equation: Equation, rows: HeldRows) -> np.ndarray:
+            typical = np.tile(grid[0], (len(rows.y), 1))
+            typical[:, place] = rows.X[:, place]
+            own, at_medians = (equation.formula.predict(table, rows.groups) for table in (rows.X, typical))
+            return rows.y * at_medians / own if y_is_log else rows.y + at_medians - own
+
+        if is_alone:
+            self._points(axes, lambda rows: (rows.X[:, place], rows.y))
+        else:
+            self._in_layers(axes, lambda equation, rows: (rows.X[:, place], moved(equation, rows)))
+        self._frame(axes, x_is_log, y_is_log)
+        groups = range(min(len(self.formula.group_labels), _MOST_GROUPS)) if self.is_grouped else [0]
+        for index, equation in enumerate(run.equations):
+            with self._layer(axes, index):
+                for group in groups:
+                    own = np.full(_CURVE_POINTS, group) if self.is_grouped else None
+                    colour = f"C{group}" if self.is_grouped else "black"
+                    axes.plot(along, equation.formula.predict(grid, own), color=colour, linewidth=1.2)
+                    if equation.uncertainty and len(groups) <= _MOST_GROUPS // 2:
+                        band = run.interval(grid, own, index=None if equation is run.best else index)
+                        axes.fill_between(along, *band, color=colour, alpha=0.1, linewidth=0)
+        axes.set(xlabel=list(self.formula.symbols.values())[place], ylabel=self.formula.target)
+
+    def agreement(self, axes: Any) -> None:
+        self._in_layers(axes, lambda equation, rows: (equation.formula.predict(rows.X, rows.groups), rows.y))
+        is_log = self._has_logarithmic_target()
+        self._frame(axes, is_log, is_log)
+        axes.plot(axes.get_ylim(), axes.get_ylim(), color=_GREY, linewidth=0.8)
+        axes.set(xlabel=f"predicted {self.formula.target}", ylabel=f"measured {self.formula.target}")
+
+    def residuals(self, axes: Any, inputs: list[int]) -> None:
+        """On the scale that the fit used, where they should look alike from end to end."""
+        uncertainty = self.run.best.uncertainty
+
+        def point(equation: Equation, rows: HeldRows) -> tuple[np.ndarray, np.ndarray]:
+            values = equation.formula.predict(rows.X, rows.groups)
+            errors = rows.y - values
+            if uncertainty and uncertainty.link.kind and self.run.noise != "bernoulli":
+                errors = uncertainty.link.residuals(values, rows.y) / (uncertainty.noise or 1)
+            return rows.X[:, inputs[0]] if len(inputs) == 1 else values, errors
+
+        self._in_layers(axes, point, skipped="ignored", has_legend=False)
+        x = np.concatenate([point(self.run.best, rows)[0] for rows in self.data.values()])
+        reach = 1.5 * max(np.abs(axes.get_ylim()))
+        self._frame(axes, _is_logarithmic(x), False)
+        axes.axhline(0, color=_GREY, linewidth=0.8)
+        is_scaled = uncertainty and uncertainty.link.kind and self.run.noise != "bernoulli"
+        along = list(self.formula.symbols.values())[inputs[0]] if len(inputs) == 1 else f"predicted {self.formula.target}"
+        axes.set(xlabel=along, ylim=(-reach, reach), ylabel="measured − predicted" + ", over the noise" * bool(is_scaled))
+
+    def front(self, axes: Any) -> None:
+        """By the loss that the fit minimised. Runs of format 1 stored only the RMSE."""
+        run, has_loss = self.run, self.run.best.loss is not None
+
+        def height(equation: Equation) -> float:
+            return max((equation.loss or 0.0) if has_loss else equation.train.rmse, 1e-32)
+
+        axes.plot([e.complexity for e in run.front], list(map(height, run.front)), "o-", color=_BLUE, markersize=3)
+        for index, equation in enumerate(run.equations):
+            with self._layer(axes, index):
+                axes.plot(equation.complexity, height(equation), "o", color="black", fillstyle="none", markersize=10)
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.set(xlabel="size", ylabel=f"loss: {run.noise} (a constant has 1)" if has_loss else "RMSE")
+        _logarithmic(axes, "y")
+
+    def progress(self, axes: Any) -> None:
+        seconds, _, losses = np.transpose(self.run.history)
+        axes.step(seconds, np.maximum(losses, 1e-32), ".-", where="post", color=_BLUE)
+        axes.set(xlabel="seconds", ylabel="lowest loss in the search")
+        _logarithmic(axes, "y")
+
+    def _in_layers(
+        self, axes: Any, point: Callable[[Equation, HeldRows], Any], skipped: str = "", has_legend: bool = True
+    ) -> None:
+        """The chosen formula's points set the limits of the axes."""
+        run = self.run
+        for equation in sorted(run.equations, key=lambda each: each is not run.best):
+            is_best = equation is run.best
+            with self._layer(axes, run.equations.index(equation)):
+                most = MOST_POINTS if is_best else _OTHER_POINTS
+                self._points(axes, lambda rows, own=equation: point(own, rows), most, skipped, is_best and has_legend)  # type: ignore[misc]
+            if is_best:
+                limits = axes.dataLim.frozen(), axes.dataLim.minpos.copy()
+        axes.dataLim.set(limits[0])
+        axes.dataLim.minpos[:] = limits[1]
+        axes.autoscale_view()
+
+    def _points(
+        self, axes: Any, point: Callable[[HeldRows], Any], most: int = MOST_POINTS, skipped: str = "", has_legend: bool = True
+    ) -> None:
+        """Groups have their colours, and the sets of rows their markers."""
+        labels, handles = self.formula.group_labels, {}
+        for role, every in self.data.items():
+            rows = HeldRows._make(None if part is None else part[:most] for part in every)
+            (x, y), is_dense = point(rows), len(rows.y) > 200
+            style = {"markersize": 2.5 if is_dense else 4.5, "alpha": 0.5 if is_dense else 0.85}
+            style["markeredgewidth"] = 1.2 * (role == "ignored")
+            shades = np.zeros(len(x), int) if rows.groups is None else rows.groups % _MOST_GROUPS
+            for shade in np.unique(shades) if role != skipped else ():
+                colour = _COLOURS.get(role, "red") if rows.groups is None else f"C{shade}"
+                (line,) = axes.plot(x[shades == shade], y[shades == shade], _MARKERS[role], color=colour, **style)
+                is_group = role == "training" and 0 < len(labels) <= _MOST_GROUPS
+                handles.setdefault(labels[shade] if is_group else role, line)
+        if has_legend and len(handles) > 1:
+            axes.legend(handles.values(), handles, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+    def _frame(self, axes: Any, x_is_log: bool, y_is_log: bool) -> None:
+        """Fix the limits at the data, so that a pole between two rows does not flatten it."""
+        for name in "x" * x_is_log + "y" * y_is_log:
+            _logarithmic(axes, name)
+        axes.margins(0.03, 0.14)
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+
+    def _has_logarithmic_target(self) -> bool:
+        y = self.data["training"].y
+        return self.run.noise == "relative" and bool(0 < _LOGARITHMIC_RATIO * y.min() < y.max())
+
+    @contextmanager
+    def _layer(self, axes: Any, index: int) -> Iterator[None]:
+        before = {*axes.lines, *axes.collections}
+        yield
+        for artist in (a for a in (*axes.lines, *axes.collections) if a not in before):
+            artist.set_gid(f"{self.tag}-{index}-{next(self.serials)}")
+
+
+def _svg(draw: Callable[[Any], None], size: tuple[float, float], salt: str) -> str:
+    """An element for a page. The salt keeps its ids apart from those of the other figures."""
+    with mpl.rc_context({**_STYLE, "svg.hashsalt": salt}), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(4.6, 3.2), layout="constrained")
+        figure = Figure(figsize=size, layout="constrained")
         draw(figure.subplots())
-        figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None})
-    return text.getvalue()
+        blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(text := io.StringIO(), format="svg", metadata=blank)
+    element = text.getvalue()[text.getvalue().index("<svg") :]
+    return re.sub(r"(?<=\d\.\d\d)\d+(?=[ \"\n][^<>]*/>)", "", element)  # Hundredths of a point will do.
 
 
-def _fit(axes: Any, run: Run, data: dict[str, HeldRows]) -> None:
-    formula, place = run.best.formula, _only_input(run)
-    if place is None:
-        for role, rows in data.items():
-            _points(axes, formula.predict(rows.X, rows.groups), rows.y, role)
-        middle = float(np.median(data["training"].y))
-        axes.axline((middle, middle), slope=1, color=_GREY, linewidth=0.8)
-        axes.set(xlabel=f"predicted {formula.target}", ylabel=f"measured {formula.target}")
-    else:
-        for role, rows in data.items():
-            _points(axes, rows.X[:, place], rows.y, role)
-        axes.set_ylim(axes.get_ylim())  # A pole between two rows must not flatten the data.
-        seen = np.concatenate([rows.X[:, place] for rows in data.values()])
-        grid = np.unique([*np.linspace(seen.min(), seen.max(), 300), *seen[:300]])
-        X = np.repeat(grid[:, None], len(formula.symbols), axis=1)
-        axes.plot(grid, formula.predict(X), color="black", linewidth=1.2, label="formula")
-        if run.best.uncertainty:
-            band = run.best.interval(X)
-            axes.fill_between(
-                grid, *band, color=_GREY, alpha=0.2, linewidth=0, label="95% interval"
-            )
-        axes.set(xlabel=list(formula.symbols.values())[place], ylabel=formula.target)
-    axes.legend(frameon=False)
+def _logarithmic(axes: Any, name: str) -> None:
+    getattr(axes, f"set_{name}scale")("log")
+    axis, (low, high) = getattr(axes, f"{name}axis"), getattr(axes, f"get_{name}lim")()
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("{x:g}" if high < 10 * low else "")
 
 
-def _residuals(axes: Any, run: Run, data: dict[str, HeldRows]) -> None:
-    formula, place = run.best.formula, _only_input(run)
-    for role, rows in data.items():
-        predictions = formula.predict(rows.X, rows.groups)
-        _points(
-            axes, predictions if place is None else rows.X[:, place], rows.y - predictions, role
-        )
-    axes.axhline(0, color=_GREY, linewidth=0.8)
-    along = (
-        f"predicted {formula.target}" if place is None else list(formula.symbols.values())[place]
-    )
-    axes.set(xlabel=along, ylabel="measured − predicted")
+def _is_logarithmic(values: np.ndarray) -> bool:
+    """Whether the values span decades and crowd at the low end, as a dilution series does."""
+    low, high = values.min(), values.max()
+    return bool(0 < _LOGARITHMIC_RATIO * low < high and np.median(values) < high / 5)
 
 
-def _front(axes: Any, run: Run) -> None:
-    sizes = [equation.complexity for equation in run.front]
-    least = 1e-16 * max(equation.train.rmse for equation in run.front) or 1e-16
-    for role, field in zip(_COLOURS, ("train", "validation", "test"), strict=True):
-        if getattr(run.best, field):
-            errors = [max(getattr(equation, field).rmse, least) for equation in run.front]
-            axes.plot(sizes, errors, "o-", color=_COLOURS[role], markersize=3, label=role)
-    chosen = run.best.complexity, max(run.best.train.rmse, least)
-    axes.plot(*chosen, "o", color="black", fillstyle="none", markersize=10, label="chosen")
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    axes.set(xlabel="size", ylabel="RMSE")
-    _logarithmic(axes)
-    axes.legend(frameon=False)
-
-
-def _progress(axes: Any, run: Run) -> None:
-    seconds, _, losses = np.transpose(run.history)
-    axes.step(seconds, np.maximum(losses, 1e-32), ".-", where="post", color=_BLUE)
-    axes.set(xlabel="seconds", ylabel="lowest loss (a constant has 1)")
-    _logarithmic(axes)
-
-
-def _logarithmic(axes: Any) -> None:
-    axes.set_yscale("log")
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
-
-
-def _points(axes: Any, x: np.ndarray, y: np.ndarray, role: str) -> None:
-    is_dense = len(x) > 200
-    style = {"markersize": 2 if is_dense else 4, "alpha": 0.5 if is_dense else 0.8}
-    axes.plot(x, y, "o", color=_COLOURS[role], markeredgewidth=0, label=role, **style)
-
-
-def _only_input(run: Run) -> int | None:
-    """The place of the formula's input, if it is a curve in one."""
-    formula = run.best.formula
-    used = [i for i, symbol in enumerate(formula.symbols) if symbol in formula.explicit.variables]
-    if formula.group_constants or (len(used) != 1 and len(formula.symbols) > 1):
-        return None
-    return used[0] if used else 0
+def _inputs_of(run: Run) -> list[int]:
+    """The places of the inputs that the answer uses; of a constant, the first."""
+    return list(run.best.formula.places) or [0]

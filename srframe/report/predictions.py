@@ -1,10 +1,12 @@
 """Predictions for a table, with its columns matched by name, as CSV."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TextIO
 
 import numpy as np
 
+from srframe.errors import InputError
 from srframe.runs import storage
 from srframe.runs.record import Run
 from srframe.tables.headers import split_header, symbols_for
@@ -41,13 +43,26 @@ def write_csv(columns: dict[str, np.ndarray], file: TextIO) -> None:
     file.flush()  # So that a full disk is an error of the command.
 
 
+def _weights(run: Run, table: Table, notes: list[str]) -> np.ndarray | None:
+    """Each new row's weight, from the column that weighted the training rows."""
+    if not run.weights:
+        return None
+    header, kind = run.weights
+    if table.find(header) is None and table.find(split_header(header)[0]) is None:
+        notes.append(f"There is no column {header!r}, so the intervals are for a typical row.")
+        return None
+    values = numbers_like(matching(table, header), header, None).values
+    values = np.where(values > 0, values, np.nan)
+    return values**-2.0 if kind == "errors" else values
+
+
 def _predict(
     run: Run, table: Table, index: int | None, level: float | None
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     equation = run.equation(index)
     formula = equation.formula
     # Only the inputs that the formula uses need to be in the table.
-    X = np.zeros((len(table), len(formula.symbols)), order="F")
+    X = np.full((len(table), len(formula.symbols)), np.nan, order="F")
     is_complete = np.ones(len(table), dtype=bool)
     headers = [*formula.symbols.values(), formula.target]
     units, notes = storage.units_of_inputs(run.folder), []
@@ -60,6 +75,15 @@ def _predict(
                 f"{header!r} had no unit in training, so {column.header!r} is used as it is."
             )
         is_complete &= np.isfinite(X[:, place])
+    rivals = [each.formula for each in run.averaged(index)] if level is not None else []
+    optional = {place for rival in rivals for place in rival.places} | {
+        edge[0] for edge in run.region
+    }
+    for place in optional - set(formula.places):
+        with suppress(InputError):
+            X[:, place] = numbers_like(
+                matching(table, headers[place], headers), headers[place], units.get(headers[place])
+            ).values
     groups = None
     if formula.group and formula.group_constants:
         labels = matching(table, formula.group).labels()
@@ -70,7 +94,9 @@ def _predict(
         groups = number_groups(known, formula.group_labels)
     columns = {"prediction": formula.predict(X, groups)}
     if level is not None:
-        columns["lower"], columns["upper"] = equation.interval(X, groups, level)
+        columns["lower"], columns["upper"] = run.interval(
+            X, groups, level, index, _weights(run, table, notes)
+        )
     for values in columns.values():
         values[~is_complete] = np.nan
     is_outside = run.is_outside(X, index) & is_complete
@@ -79,7 +105,8 @@ def _predict(
     marked = {
         "An input is missing, so there is no prediction,": ~is_complete,
         "The formula is not finite": is_complete & ~np.isfinite(columns["prediction"]),
-        "An input is outside its training range": is_outside,
+        "An input is outside its training range": is_outside & ~run.is_in_region(X),
+        "The formula is known not to hold": is_outside & run.is_in_region(X),
     }
     return columns, notes + [
         f"{words} in {rows.sum():,} of {len(table):,} rows (lines {list_some(table.lines[rows])})."

@@ -1,16 +1,18 @@
 """The sentences and table cells that the terminal, the notebook and the web page share."""
 
+import math
 import re
 from typing import Any
 
-from srframe.runs.record import Equation, Errors, Run
+from srframe.expr import number, to_display
+from srframe.runs.record import FITTED, Equation, Errors, Run
 from srframe.tables.headers import split_header
 
 _STOPS = {
     "exact": "the fit is exact",
     "time_limit": "the time limit was reached",
     "max_candidates": "the limit on candidates was reached",
-    "noise_floor": "only noise seems to be left",
+    "noise_floor": "no more probable formula was turning up",
     "finished": "the pipeline had no more to propose",
     "interrupted": "it was interrupted",
     "failed": "a part failed",
@@ -23,6 +25,8 @@ def target_name(equation: Equation) -> str:
 
 
 def effort(run: Run) -> str:
+    if run.stop_reason == FITTED:
+        return ""
     ending = f"Stopped because {_STOPS[run.stop_reason]}." if run.stop_reason in _STOPS else ""
     return (
         f"{run.pipeline} tried {run.candidates:,} formulas ({run.unique:,} distinct) "
@@ -59,17 +63,71 @@ def explanations(run: Run) -> list[tuple[str, str]]:
 def front_table(run: Run) -> tuple[list[str], list[list[str]]]:
     """The headings and the rows of figures, without the formulas."""
     held = [name for name in ("validation", "test") if getattr(run.best, name)]
-    headings = ["#", "Size", "RMSE", "R²", *(f"{name.capitalize()} RMSE" for name in held)]
+    has_loss = run.noise not in (None, "absolute") or bool(run.ignored_rows)
+    headings = [
+        "#",
+        "Size",
+        "RMSE",
+        "R²",
+        *["Loss"] * has_loss,
+        *(f"{n.capitalize()} RMSE" for n in held),
+    ]
     return headings, [
         [
             str(index),
             str(equation.complexity),
             f"{equation.train.rmse:.4g}",
             _r2(equation.train.r2),
+            *([f"{equation.loss:.3g}"] if has_loss else []),
             *(f"{getattr(equation, name).rmse:.4g}" for name in held),
         ]
         for index, equation in enumerate(run.front)
     ]
+
+
+def rivals_table(
+    run: Run, most: int | None = None
+) -> tuple[list[Equation], list[str], list[list[str]]]:
+    """The likeliest rivals and every guess, with the headings and the rows of their figures."""
+    shown = [
+        each for rank, each in enumerate(run.rivals) if each.is_guess or rank < (most or rank + 1)
+    ]
+    rows = [
+        [str(run.equations.index(each)), _share(each.probability or 0), f"{each.train.rmse:.4g}"]
+        for each in shown
+    ]
+    return (shown if len(shown) > 1 else []), ["#", "Probability", "RMSE"], rows
+
+
+def form_name(run: Run, equation: Equation) -> str:
+    is_marked = equation.is_guess and run.stop_reason != FITTED
+    return ", ".join(filter(None, [equation.law, "your guess" * is_marked]))
+
+
+def title(equation: Equation) -> str:
+    return equation.law[:1].upper() + equation.law[1:] or "Form"
+
+
+def named_form(equation: Equation) -> str | None:
+    """The formula with its constants' names, where it has any."""
+    if not any(leaf.name for leaf in equation.formula.explicit.constants):
+        return None
+    return f"{title(equation)}: {equation.formula.display(equation.digits, named=True)}"
+
+
+def roundings(equation: Equation) -> list[str]:
+    return [
+        f"The {each['meaning']} {to_display(number(each['value']))} is rounded from "
+        f"{_with_error(each['fitted'], each['standard_error'])}."
+        for each in equation.rounded
+    ]
+
+
+def verdict(run: Run) -> str:
+    """Why the formula was chosen, and how probable it is."""
+    share = run.best.probability
+    has_rivals = share is not None and len(run.rivals) > 1
+    return run.reason + (f" Its probability is {_share(share)}." if has_rivals and share else "")
 
 
 def error_lines(equation: Equation) -> list[str]:
@@ -82,8 +140,9 @@ def constants_table(equation: Equation, digits: int = 6) -> tuple[list[str], lis
     constants = equation.constants()
     columns: dict[str, list[Any]] = {
         "Constant": [c.name for c in constants],
+        "Meaning": [c.meaning for c in constants],
         "Group": [c.group for c in constants],
-        "Value": [f"{c.value:.{digits}g}" for c in constants],
+        "Value": [f"{c.value:.{max(digits, equation.digits)}g}" for c in constants],
         "Standard error": [
             None if c.standard_error is None else f"{c.standard_error:.2g}" for c in constants
         ],
@@ -95,6 +154,15 @@ def constants_table(equation: Equation, digits: int = 6) -> tuple[list[str], lis
         rest = f"and {len(rows) - _MOST_CONSTANTS:,} more"
         rows[_MOST_CONSTANTS:] = [[rest] + [""] * (len(filled) - 1)]
     return list(filled), rows
+
+
+def _share(value: float) -> str:
+    return f"{value:.0%}" if 0.005 <= value <= 0.995 else ">99%" if value > 0.5 else "<1%"
+
+
+def _with_error(value: float, error: float) -> str:
+    digits = max(math.ceil(math.log10(abs(value) / error)), 0) + 2 if error > 0 and value else 6
+    return f"{value:.{digits}g} ± {error:.2g}"
 
 
 def _rounded(text: str) -> str:

@@ -1,95 +1,134 @@
 """`srframe.fit` and `srframe.load_run`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from srframe.errors import InputError
 from srframe.expr import to_python
 from srframe.runs import storage
-from srframe.runs.record import Equation, Run
+from srframe.runs.record import Equation, FittedConstant, Run
+
+if TYPE_CHECKING:
+    from srframe.core import RunOptions
+    from srframe.problem.study import Study
 
 
 @dataclass(frozen=True, eq=False)
 class FittedFormula:
-    """With groups, a constant that differs between them maps each group to its value."""
+    """The most probable of the given formulas. `run.rivals` has them all.
 
-    equation: Equation
-    constants: dict[str, Any]
-    standard_errors: dict[str, Any]
-    rss: float
-    degrees_of_freedom: int
-    data_notes: tuple[str, ...]
+    With groups, a constant that differs between them maps each group to its value.
+    """
+
+    study: "Study"
+    run: Run
+    options: "RunOptions"
+
+    @property
+    def rss(self) -> float:
+        """The sum of squared residuals, each times its row's weight if there are any."""
+        problem = self.study.problem
+        squares = (self.equation.formula.predict(problem.X, problem.groups) - problem.y) ** 2
+        return float(squares.sum() if problem.weights is None else problem.weights @ squares)
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        problem = self.study.problem
+        fitted = [c for c in self.equation.constants() if c.name not in problem.fixed_constants]
+        return int((problem.rows.weights > 0).sum()) - len(fitted)
+
+    @property
+    def equation(self) -> Equation:
+        return self.run.best
 
     @property
     def expression(self) -> str:
         return to_python(self.equation.formula.explicit)
 
+    @property
+    def constants(self) -> dict[str, Any]:
+        return self._by_name(lambda constant: constant.value)
+
+    @property
+    def standard_errors(self) -> dict[str, Any]:
+        """0 for a constant that its bounds fix, and NaN for one that the data cannot determine."""
+        fixed = self.study.problem.fixed_constants
+        return self._by_name(
+            lambda c: (
+                0.0
+                if c.name in fixed
+                else math.nan
+                if c.standard_error is None
+                else c.standard_error
+            )
+        )
+
+    @property
+    def data_notes(self) -> tuple[str, ...]:
+        return tuple(self.run.data_notes)
+
+    def saved(self, out: Path | None) -> "FittedFormula":
+        """Save it as a run: in `out`, or else in the next numbered folder."""
+        from srframe.runs.given import save
+
+        return replace(self, run=save(self.study, self.run, self.options, storage.new_folder(out)))
+
     def summary(self) -> dict[str, Any]:
         """The object that `srframe fit --json` prints."""
-        formula, own = self.equation.formula, vars(self)
-        return {
-            **self.equation.summary(),
-            **{name: value for name, value in own.items() if name != "equation"},
-            "target": formula.target,
-            "rows": self.equation.train.rows,
-            "symbols": dict(formula.symbols),
-        }
+        own = ("constants", "standard_errors", "rss", "degrees_of_freedom")
+        whole = self.run.summary()
+        return {**whole, **whole["best"], **{name: getattr(self, name) for name in own}}
+
+    def _by_name(self, figure: Callable[[FittedConstant], float]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for each in self.equation.constants():
+            by_group = {**found.get(each.name, {}), each.group: figure(each)}
+            found[each.name] = figure(each) if each.group is None else by_group
+        return found
 
 
 def fit(
     data: Any,
-    formula: str,
+    formula: str | Sequence[str],
     *,
     start: Mapping[str, float] | None = None,
     calibrator: str = "least-squares",
     seed: int = 0,
     jobs: int | None = None,
+    out: str | Path | None = None,
     listeners: Iterable[Callable[[Any], None]] = (),
     **problem: Any,
 ) -> FittedFormula:
-    """Fit the constants of a formula. Every name in it that is no column is a constant.
+    """Fit the constants of a formula, or compare several. A name that is no column is a constant.
 
     `data` is the path of a table or a problem file, a data frame, or a mapping of columns.
     `problem` takes the keys of a problem file, such as `target`, `errors`, `group` and `loss`.
+    With `out`, the result is saved as a run.
 
     >>> result = fit({"t": [1, 2, 3], "s": [4.9, 19.6, 44.1]}, "g*t**2/2", target="s")
     >>> round(result.constants["g"], 6)
     9.8
     """
-    from srframe.calibrate.formula import fit_formula
+    from srframe.core import RunOptions
     from srframe.core.registry import load_operators
-    from srframe.problem.problem_file import study_for_formula
-    from srframe.runs.assessment import equation_of
+    from srframe.problem.problem_file import study_for_formulas
+    from srframe.runs import given
 
     load_operators()
-    study, text = study_for_formula(data, formula, **problem)
-    found = fit_formula(
-        study.problem,
-        text,
-        start=start,
-        calibrator=calibrator,
-        seed=seed,
-        jobs=jobs,
-        listeners=listeners,
-    )
-
-    def by_group(values: dict[str, Any]) -> dict[str, Any]:
-        labels = study.problem.group_labels
-        return {
-            name: dict(zip(labels, value, strict=True)) if isinstance(value, tuple) else value
-            for name, value in values.items()
-        }
-
-    return FittedFormula(
-        equation_of(study, found.expression, study.problem.rows),
-        by_group(found.constants),
-        by_group(found.standard_errors),
-        found.rss,
-        found.degrees_of_freedom,
-        study.notes,
-    )
+    formulas = [formula] if isinstance(formula, str) else list(formula)
+    if not formulas:
+        raise InputError("Give at least one formula.")
+    study, texts, loss = study_for_formulas(data, formulas, **problem)
+    if out is not None:
+        storage.refuse_saved_run(Path(out))
+    options = RunOptions.checked({"seed": seed, "jobs": jobs})
+    infers_noise = len(texts) > 1 or loss == "auto"
+    run = given.fit_given(study, texts, start or {}, calibrator, options, listeners, infers_noise)
+    fitted = FittedFormula(study, run, options)
+    return fitted if out is None else fitted.saved(Path(out))
 
 
 def load_run(path: str | Path) -> Run:

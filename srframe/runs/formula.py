@@ -97,10 +97,17 @@ class Formula:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def display(self, digits: int = 4) -> str:
+    @cached_property
+    def form(self) -> Expression:
+        """The formula with its constants' names in place of their values."""
+        return self.explicit.with_values(
+            None if c.name else c.value for c in self.explicit.constants
+        )
+
+    def display(self, digits: int = 4, named: bool = False) -> str:
         """Rounded, and under the user's names, quoted where they are more than a word."""
         quoted = {s: name if name.isidentifier() else repr(name) for s, name in self.names.items()}
-        return to_display(self.explicit, quoted, digits)
+        return to_display(self.form if named else self.explicit, quoted, digits)
 
     def latex(self, digits: int | None = 4) -> str:
         """With `digits=None`, every digit is kept."""

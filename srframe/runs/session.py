@@ -10,21 +10,32 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from srframe.core import Context, Engine, Event, Listener, Notice, Progress, RunOptions, assemble
+from srframe.calibrate.least_squares import LeastSquares
+from srframe.core import (
+    Context,
+    Engine,
+    Event,
+    Listener,
+    Notice,
+    Progress,
+    RunOptions,
+    Selection,
+    assemble,
+)
 from srframe.core.budget import Budget
-from srframe.core.front import Entry, Front
+from srframe.core.front import Entry
 from srframe.errors import InputError, SrframeError
 from srframe.expr import from_data, to_data
-from srframe.kernels import EVALUATE_ONLY, fit
-from srframe.problem.problem import Problem
-from srframe.problem.study import Study, on_rows, with_repeats_merged
+from srframe.problem.study import Study, searched_rows
 from srframe.runs import storage
 from srframe.runs.assessment import assess
-from srframe.runs.record import Run
-from srframe.runs.solving import Result, search_and_finish
+from srframe.runs.record import FITTED, Run
+from srframe.runs.solving import Result, engine_for, search_and_finish
 from srframe.runs.stored_options import options_to_data, options_to_resume
 from srframe.runs.stored_study import study_from_data, study_to_data
 from srframe.runs.unused_options import announce_unused
+from srframe.runs.validation import on_all_rows
+from srframe.select.finish import Answer, as_found, fitted_to_all
 
 CHECKPOINT_SECONDS = 5.0
 _FREE_READING_SECONDS = 2.0
@@ -117,10 +128,15 @@ def from_checkpoint(folder: Path) -> Run:
         entries = tuple(Entry(from_data(tree), size, loss) for tree, size, loss in state["front"])
         candidates, unique, seconds = state["spent"]
     reason = "The run has not ended, so this is only the closest fit so far. Resume it to finish."
-    rows, notes = session.problem.rows, state["notes"]
-    return session.record(
-        Result(entries[-1], entries, reason, rows, candidates, unique, seconds, "unfinished", notes)
-    )
+    # Only `resume` imports the plugins that a run names, so a plain fit stands in for its own.
+    context = Context(session.problem)
+    context.parts["calibrator"] = LeastSquares(context)
+    answer = as_found(session.problem, entries, reason)
+    if context.rows.group_count < answer.rows.group_count:
+        selection = Selection(answer.rivals, reason, [entry.expression for entry in entries])
+        answer = fitted_to_all(context, session.problem, selection)
+    session.assess(answer, context)
+    return session.record(candidates, unique, seconds, "unfinished", state["notes"])
 
 
 class _Session:
@@ -129,7 +145,7 @@ class _Session:
     ) -> None:
         self.study, self.options, self.folder = study, options, folder
         self.listeners = list(listeners)
-        self.problem = _searched(study)
+        self.problem, self.searched = searched_rows(study)
         self.history: list[list[float]] = []
         self.has_searched = False
         self.reading_seconds = 0.0
@@ -143,36 +159,51 @@ class _Session:
 
     def advance(self) -> tuple[Run, BaseException | None]:
         earlier = self._saved(storage.RESULT)
+        if earlier and earlier["stop_reason"] == FITTED:
+            raise InputError(
+                f"{self.folder} holds a fit of given formulas, with no search to resume."
+            )
         if earlier and earlier["stop_reason"] == "exact":
             self.notify("The fit is exact already, so there is nothing left to search for.")
             return Run.from_data(earlier, self.folder), None
         self.engine = self._build_engine(earlier["seconds"] if earlier else 0.0)
-        announce_unused(self.engine.context, has_ended=False)
-        result = search_and_finish(self.engine, self._checkpoint)
-        announce_unused(self.engine.context, has_ended=not result.failure)
+        context = self.engine.context
+        announce_unused(context, has_ended=False)
+        result = search_and_finish(
+            self.engine,
+            self._checkpoint,
+            lambda answer: self.assess(answer, context),
+            [from_data(tree) for tree in earlier["searched"]] if earlier else [],
+        )
+        announce_unused(context, has_ended=not result.failure)
         self.has_searched = True
-        if earlier:
-            result = _no_worse(result, earlier["searched"], self.problem)
-        run = self.record(result, self.engine.context)
+        run = self.record(
+            result.candidates, result.unique, result.seconds, result.stop_reason, result.notes
+        )
         if failure := self._save_result(run, result):
             return replace(run, folder=None), failure
         return run, result.failure
 
-    def record(self, result: Result, context: Context | None = None) -> Run:
-        problem, found = self.study.problem, assess(self.study, result, context)
-        last = [[result.seconds, result.candidates, self.history[-1][2]]] if self.history else []
+    def assess(self, answer: Answer, context: Context) -> None:
+        validations: dict[Any, Any] = {}
+        if self.problem is not self.study.problem:
+            is_exact = context.budget.stop_reason == "exact"
+            answer, validations = on_all_rows(self.study, answer, self.searched, context, is_exact)
+        self._assessment = assess(self.study, answer, validations)
+
+    def record(
+        self, candidates: int, unique: int, seconds: float, stop_reason: str, notes: dict[str, Any]
+    ) -> Run:
+        last = [[seconds, candidates, self.history[-1][2]]] if self.history else []
         return Run(
-            pipeline=self.options.pipeline,
-            seed=self.options.seed,
-            **found._asdict(),
-            ranges=[[float(values.min()), float(values.max())] for values in problem.X.T],
-            candidates=result.candidates,
-            unique=result.unique,
-            seconds=result.seconds,
-            stop_reason=result.stop_reason,
-            description=problem.description,
-            data_notes=list(self.study.notes),
-            notes=result.notes,
+            self.options.pipeline,
+            self.options.seed,
+            **self._assessment,
+            candidates=candidates,
+            unique=unique,
+            seconds=seconds,
+            stop_reason=stop_reason,
+            notes=notes,
             history=self.history + last,
             folder=self.folder,
         )
@@ -181,7 +212,9 @@ class _Session:
         options = self.options.model_copy(
             update={"guesses": (*self.options.guesses, *self.study.guesses)}
         )
-        engine = Engine(assemble(self.problem, options, [self._hear, *self.listeners], self.folder))
+        engine = engine_for(
+            assemble(self.problem, options, [self._hear, *self.listeners], self.folder)
+        )
         self._allow_for_reading(engine.budget)
         if saved := self._saved(storage.CHECKPOINT):
             assert self.folder is not None
@@ -272,17 +305,3 @@ def _guard_key(server: str | None) -> None:
             f"This run used the server {server!r}. To send it your API key, name it again with "
             "--llm or SRFRAME_LLM_URL."
         )
-
-
-def _searched(study: Study) -> Problem:
-    problem = study.problem if study.held_out is None else on_rows(study.problem, ~study.held_out)
-    return with_repeats_merged(problem) if study.merges_repeats else problem
-
-
-def _no_worse(result: Result, earlier: list[Any], problem: Problem) -> Result:
-    """Add the front that the run had before it was resumed: tidying may not find it again."""
-    front = Front(lambda _: True)
-    formulas = [entry.expression for entry in result.front] + list(map(from_data, earlier))
-    front.offer(*fit(problem.batch(formulas, result.rows), EVALUATE_ONLY))
-    best = [entry for entry in front.entries if entry.size <= result.best.size][-1]
-    return replace(result, front=front.entries, best=best)

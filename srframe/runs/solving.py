@@ -3,26 +3,26 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from srframe.core import Engine, Listener, Rows, RunOptions, assemble
-from srframe.core.front import Entry
+from srframe.core import Context, Engine, Listener, RunOptions, assemble
+from srframe.expr import Expression
 from srframe.problem.problem import Problem
-from srframe.select.finish import finish, reserve_time
+from srframe.select.finish import Answer, finish, reserve_time
+from srframe.select.shapes import shapes_of
 
+_SEEDS = 4
 _REPEAT_SECONDS = 1.0  # Wrappers such as make pass one Ctrl-C on a second time.
 
 
 @dataclass(frozen=True)
-class Result:
-    best: Entry
-    front: tuple[Entry, ...]
-    reason: str
-    rows: Rows
-    """The rows of the final fit, with its weights."""
+class Result(Answer):
+    """The answer, and what the search for it took."""
+
     candidates: int
     unique: int
     seconds: float
@@ -34,16 +34,32 @@ class Result:
 
 def solve(problem: Problem, options: RunOptions, listeners: Iterable[Listener] = ()) -> Result:
     """Search without saving anything."""
-    result = search_and_finish(Engine(assemble(problem, options, listeners)))
+    result = search_and_finish(engine_for(assemble(problem, options, listeners)))
     if result.failure:
         raise result.failure
     return result
 
 
-def search_and_finish(engine: Engine, after_search: Callable[[], None] = lambda: None) -> Result:
+def engine_for(context: Context) -> Engine:
+    """An engine whose search the best standard shapes seed."""
+
+    def suggest() -> list[Expression]:
+        formulas = (each.expression for each in shapes_of(context))
+        return list(islice(filter(context.admits, formulas), _SEEDS))
+
+    return Engine(context, suggest)
+
+
+def search_and_finish(
+    engine: Engine,
+    after_search: Callable[[], None] = lambda: None,
+    after_finish: Callable[[Answer], None] = lambda _: None,
+    earlier: Sequence[Expression] = (),
+) -> Result:
     """Whatever ends the search, the formulas found so far are finished and returned.
 
-    `after_search` is called only if the search ended between two rounds.
+    `after_search` is called only if the search ended between two rounds. `after_finish` is
+    called while the parts are still open. `earlier` is the front from before a resume.
     """
     budget, context = engine.budget, engine.context
     failures: list[BaseException] = []
@@ -67,22 +83,20 @@ def search_and_finish(engine: Engine, after_search: Callable[[], None] = lambda:
                 raise
             failures.insert(0, error)
             budget.stop("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
-        outcome = finish(engine)
+        answer = finish(engine, earlier)
+        after_finish(answer)
         try:
             running.close()
         except Exception as error:
             failures.append(error)
     return Result(
-        outcome.best,
-        outcome.front,
-        outcome.reason,
-        outcome.rows,
-        budget.candidates,
-        budget.unique,
-        budget.seconds,
-        budget.stop_reason or "",
-        context.notes,
-        next(iter(failures), None),
+        **vars(answer),
+        candidates=budget.candidates,
+        unique=budget.unique,
+        seconds=budget.seconds,
+        stop_reason=budget.stop_reason or "",
+        notes=context.notes,
+        failure=next(iter(failures), None),
     )
 
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from srframe.errors import InputError
 from srframe.files import refuse_foreign, replacing, write_atomically
+from srframe.runs.migrations import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_PARENT = Path("srframe-runs")
 STUDY = "study.npz"
 CHECKPOINT = "checkpoint.npz"
@@ -123,9 +124,11 @@ def read(path: Path) -> dict[str, Any]:
                 )
         else:
             content = json.loads(path.read_bytes())
-        if (version := content.pop("format")) != FORMAT:
+        if (version := content.pop("format")) == 1:
+            return from_format_1(content)
+        if version != FORMAT:
             raise InputError(
-                f"{path} has format {version}, and this srframe reads format {FORMAT}. Upgrade it."
+                f"{path} has format {version}, and this srframe reads formats 1 to {FORMAT}. Upgrade it."
             )
         return content
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from srframe.core import Fits, Scorer
-from srframe.core.exactness import rounding_loss
-from srframe.score.description_length import NATS_PER_NODE, description_length
+from srframe.objective.evidence import length_bound
+from srframe.objective.exactness import rounding_loss
 
 
 class MciScorer(Scorer):
@@ -31,7 +31,7 @@ class MciScorer(Scorer):
             depths, constants = 0 * depths, 0 * constants
         if self.settings.form == "scale-free":
             losses = np.maximum(fits.losses, rounding_loss(rows))
-            return -description_length(losses, depths / NATS_PER_NODE, constants, len(rows))
+            return -length_bound(losses, depths, constants, len(rows))
         # The search sees a sample of the rows, and the paper's sum is over all.
         errors = fits.losses * rows.baseline * len(self.problem) / len(rows)
         if self.settings.form == "paper":

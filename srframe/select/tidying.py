@@ -2,29 +2,30 @@
 
 from srframe.expr import Expression
 from srframe.expr.rewrites import rewrites
-from srframe.select.gauge import CONSTANT_COST, DIVISION_COST, Gauge, Measured
+from srframe.select.criterion import Criterion, Hypothesis
 from srframe.select.pruning import pruned
-from srframe.select.snapping import snapped
+from srframe.select.rounding import snapped
 
 _ROUNDS = 6
 _CANONICAL_SLACK = 30.0  # Nats. The canonical form is taken unless it fits clearly worse.
-_BEAM = 3
+_BEAM, _FINALISTS = 3, 6
 _MOST_REWRITES = 150
 
 
-def tidy(gauge: Gauge, current: Measured) -> Expression:
-    """Simplify, prune, snap and rewrite for as long as the description gets shorter."""
-    budget = gauge.context.budget
-    current = gauge.better(current, [gauge.simplified(current.expression)], slack=_CANONICAL_SLACK)
-    current = gauge.better(current, [gauge.simplified(current.expression.transform(_unsigned))])
+def tidy(criterion: Criterion, current: Hypothesis, is_exact: bool = False) -> Hypothesis:
+    """Simplify, prune and rewrite for as long as the description gets shorter."""
+    budget, simplified = criterion.context.budget, criterion.simplified
+    current = criterion.better(current, [simplified(current.expression)], slack=_CANONICAL_SLACK)
+    current = criterion.better(current, [simplified(current.expression.transform(_unsigned))])
     for _ in range(_ROUNDS):
         before = current
-        current = pruned(gauge, snapped(gauge, current, coefficients=False))
-        if gauge.problem.template is None and not budget.is_overdrawn:
-            current = gauge.better(current, _short_forms(gauge, current.expression))
+        current = snapped(criterion, current, coefficients=False) if is_exact else current
+        current = pruned(criterion, current)
+        if criterion.problem.template is None and not budget.is_overdrawn:
+            current = criterion.better(current, _short_forms(criterion, current.expression), -0.01)
         if current is before or budget.is_overdrawn:
             break
-    return snapped(gauge, current, coefficients=True).expression
+    return snapped(criterion, current, coefficients=True) if is_exact else current
 
 
 def _unsigned(node: Expression) -> Expression:
@@ -34,22 +35,17 @@ def _unsigned(node: Expression) -> Expression:
     return node.args[0] if node.op == "abs" else node
 
 
-def _short_forms(gauge: Gauge, formula: Expression) -> list[Expression]:
-    """The best forms that a beam search over rewrites comes across."""
-    algebra, start = gauge.context.algebra, gauge.simplified(formula)
-    seen, beam, spent = {start: _weight(start)}, [start], 0
+def _short_forms(criterion: Criterion, formula: Expression) -> list[Expression]:
+    """The shortest forms that a beam search over rewrites comes across."""
+    algebra, start = criterion.context.algebra, criterion.simplified(formula)
+    seen, beam, spent = {start: start.cost}, [start], 0
     for _ in range(4):
         found = []
         for rewrite in (rewrite for form in beam for rewrite in rewrites(algebra, form)):
             if (spent := spent + 1) > _MOST_REWRITES:
                 break
             if (form := rewrite()) not in seen:
-                seen[form] = _weight(form)
+                seen[form] = form.cost
                 found.append(form)
         beam = sorted(found, key=seen.__getitem__)[:_BEAM]
-    return sorted(seen, key=seen.__getitem__)[:6]
-
-
-def _weight(formula: Expression) -> float:
-    divisions = sum(node.op == "div" for node in formula.walk())
-    return formula.cost + CONSTANT_COST * len(formula.constants) + DIVISION_COST * divisions
+    return sorted(seen, key=seen.__getitem__)[:_FINALISTS]

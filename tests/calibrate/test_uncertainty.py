@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from scipy.optimize import curve_fit
 
-from srframe.calibrate.uncertainty import estimate
 from srframe.expr import call, constant, variable
+from srframe.objective.uncertainty import estimate
 
 x = variable("x")
 X = np.linspace(0, 4, 60)

@@ -1,6 +1,5 @@
 import pytest
 from formulas import table_of
-
 from srframe.select.fragility import Fragility
 
 PROBLEM = table_of("x + y", low=1.0, high=3.0)

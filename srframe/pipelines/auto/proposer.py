@@ -8,7 +8,7 @@ fitted. Everything is scheduled by work done, so a seed and a candidate budget f
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,16 @@ from srframe.growth.search_space import SearchSpace
 from srframe.memory.archive import Archive
 from srframe.pipelines.auto.cluster import ClusterIslands
 from srframe.pipelines.auto.hints import Hints
-from srframe.pipelines.auto.outlook import Outlook
 from srframe.pipelines.auto.plans import Plan, explorer_plan, keeper_plan
+from srframe.pipelines.auto.progress import Progress
 from srframe.pipelines.auto.seeds import MANY_INPUTS, exact_ratios, first_forms
-from srframe.score.description_length import NATS_PER_NODE, NATS_PER_USEFUL_NODE
-from srframe.select.fragility import Fragility
+from srframe.select.criterion import Hypothesis
+from srframe.select.shapes import shapes_of
 
 KEEPER = 0  # Explorers have the places after it.
+# About what the prior takes for a unit of cost, and what is waived where no law is in sight.
+_NATS_PER_COST, _WAIVED_NATS = 1.8, 1.35
+_JUDGED = 8
 _RATIONAL_ROUND = 10  # Growth solves most easy problems in less time than this stage takes.
 _KEEPER_ROWS = 256
 _KEEPER_PATIENCE = 24
@@ -51,6 +54,7 @@ class GrowthProposer(Proposer):
     """Power laws and rational forms, then guided growth on islands."""
 
     handles_constraints = True
+    head_start = 3000  # Most clean problems are solved by then.
 
     class Settings(Proposer.Settings):
         explorers: int = Field(default=2, ge=1, le=12, description="Islands that restart.")
@@ -81,7 +85,7 @@ class GrowthProposer(Proposer):
             by_units: SearchSpace(context, by_units) for by_units in {False, self.by_units}
         }
         self.archive = memory if isinstance(memory, Archive) else Archive(context)
-        self.hints, self.outlook, self.tally = Hints(context), Outlook(context), _Tally()
+        self.hints, self.progress, self.tally = Hints(context), Progress(context), _Tally()
         self.cluster = None
         if context.options.scheduler:
             self.cluster = ClusterIslands(context, self.settings.cluster_islands)
@@ -91,12 +95,14 @@ class GrowthProposer(Proposer):
         self.broods: dict[int, Callable[[], Batch]] = {}  # By place, the oldest first.
         self._best: Expression | None = None
 
-    @cached_property
-    def fragility(self) -> Fragility:
-        return Fragility(self.context.rows, probes_per_row=2)
-
     def seed(self, results: Scored) -> None:
-        self.welcome(list(results.take(np.isfinite(results.losses)).batch))
+        formulas = list(results.take(np.isfinite(results.losses)).batch)
+        self.welcome(formulas)
+        if self.tally.rounds and not self.cluster:
+            self._take_stock([], shapes_of(self.context)[:_JUDGED])
+            if KEEPER not in self.islands:
+                self._found(KEEPER, keeper_plan(self.progress, _KEEPER_ROWS, self.by_units))
+            self.arrivals.append((KEEPER, self.islands[KEEPER].space.batch(formulas)))
 
     def welcome(self, formulas: Sequence[Expression]) -> None:
         """Grow from these fitted formulas too."""
@@ -117,6 +123,8 @@ class GrowthProposer(Proposer):
             found = self.cluster.epoch(tally.rounds - 2, self.hints.formulas)
             self.welcome(found[::-1])
             return found or None
+        if self.settings.stop_at_noise and self.progress.is_done(self._work):
+            self.context.budget.stop("noise_floor")
         self._begin_broods()
         place, batch = self.arrivals.pop(0) if self.arrivals else self._oldest_brood()
         return batch.on(self.islands[place].rows)
@@ -130,7 +138,7 @@ class GrowthProposer(Proposer):
         if KEEPER not in self.islands:
             return []
         elites = self.islands[KEEPER].elites
-        return list(elites.take(elites.front(NATS_PER_NODE / len(elites.rows))))
+        return list(elites.take(elites.front(_NATS_PER_COST / len(elites.rows))))
 
     def conclude(self, best: Expression) -> None:
         self._best = best
@@ -146,7 +154,7 @@ class GrowthProposer(Proposer):
     def state(self) -> dict[str, Any]:
         return {
             "tally": asdict(self.tally),
-            "outlook": self.outlook.state(),
+            "progress": self.progress.state(),
             "hints": self.hints.state(),
             "islands": [[k, self.plans[k].state(), own.state()] for k, own in self.islands.items()],
             "arrivals": [[place, batch.state()] for place, batch in self.arrivals],
@@ -155,7 +163,7 @@ class GrowthProposer(Proposer):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.tally, symbols = _Tally(**state["tally"]), self.problem.symbols
-        self.outlook.restore(state["outlook"])
+        self.progress.restore(state["progress"])
         self.hints.restore(state["hints"])
         for place, plan, island in state["islands"]:
             self._found(place, Plan.from_state(plan)).restore(island)
@@ -177,11 +185,11 @@ class GrowthProposer(Proposer):
             self._pass_turn()
 
     def _rebate(self, island: Island) -> float:
-        """What an island that only approximates forgives of each node's price in the score."""
+        """Reduces the size penalty when no exact law is in sight."""
         is_approximate = (
-            self.outlook.is_rough and island.elites.handicap and not self.outlook.is_noise
+            self.progress.is_rough and island.elites.handicap and not self.progress.is_noise
         )
-        return (NATS_PER_NODE - NATS_PER_USEFUL_NODE) / len(island.rows) if is_approximate else 0.0
+        return _WAIVED_NATS / len(island.rows) if is_approximate else 0.0
 
     def _oldest_brood(self) -> tuple[int, Batch]:
         place = next(iter(self.broods))
@@ -189,7 +197,7 @@ class GrowthProposer(Proposer):
         self.archive.elites(rows)  # Marks the island as in use.
         if not len(children):  # Under tight limits, a budget of candidates must still run out.
             self.context.budget.spend_on_nothing()
-        work = (len(children) + _ROUND_WORK) * (len(rows) + _CANDIDATE_WORK)
+        work = (len(children) + _ROUND_WORK) * (rows.packed.target.size + _CANDIDATE_WORK)
         if place == KEEPER:
             self.tally.keeper_work += work
         else:
@@ -199,7 +207,7 @@ class GrowthProposer(Proposer):
     def _pass_turn(self) -> None:
         """Explorers take turns. The keeper gets a share of the work that grows with the run."""
         tally = self.tally
-        share = 0.8 if self.outlook.is_rough else min(0.01 * tally.restarts, 0.3)
+        share = 0.8 if self.progress.is_rough else min(0.01 * tally.restarts, 0.3)
         is_due = tally.place != KEEPER and tally.keeper_work < share * tally.explorer_work
         if KEEPER in self.islands and is_due:
             tally.place = KEEPER
@@ -214,7 +222,7 @@ class GrowthProposer(Proposer):
         if island is None:
             self._explore(place)
         elif place == KEEPER:
-            has_more = len(island.rows) < np.count_nonzero(self.outlook.weighted.weights)
+            has_more = len(island.rows) < len(self.progress.rows)
             if has_more and island.stale_rounds > _KEEPER_PATIENCE:
                 self._move_keeper(2 * len(island.rows))
         elif island.stale_rounds > patience:
@@ -224,7 +232,7 @@ class GrowthProposer(Proposer):
     def _explore(self, place: int) -> None:
         settings, serial, rows = self.settings, self.tally.restarts, self.context.rows
         count = settings.rows * (2 if len(self.problem.inputs) > MANY_INPUTS else 1)
-        plan = explorer_plan(self.outlook, serial, count, settings.most_cost, self.by_units)
+        plan = explorer_plan(self.progress, serial, count, settings.most_cost, self.by_units)
         space = self._found(place, plan).space
         seeds = first_forms(space, rows)
         may_start_bare = serial >= settings.explorers and self.problem.template is None
@@ -246,20 +254,26 @@ class GrowthProposer(Proposer):
             self.islands.get(KEEPER),
         )
         if keeper is None:
-            self._found(KEEPER, keeper_plan(self.outlook, _KEEPER_ROWS, self.by_units))
+            self._found(KEEPER, keeper_plan(self.progress, _KEEPER_ROWS, self.by_units))
             graduates = Batch.join([graduates, island.space.batch(self.hints.formulas)])
         elif keeper.elites.sizes.any():
-            if self.outlook.update(keeper.elites, self.tally.restarts):
-                self._move_keeper(len(keeper.rows))
-            if self.outlook.is_done and self.settings.stop_at_noise:
-                self.context.budget.stop("noise_floor")
+            front = keeper.elites.front()
+            self._take_stock(list(keeper.elites.take(front[:: -(len(front) // _JUDGED + 1)][::-1])))
         self.arrivals.append((KEEPER, graduates))
+
+    def _take_stock(self, formulas: list[Expression], known: Sequence[Hypothesis] = ()) -> None:
+        has_changed = self.progress.update(formulas, known, self.tally.restarts, self._work)
+        if has_changed and KEEPER in self.islands:
+            self._move_keeper(max(len(self.islands[KEEPER].rows), _KEEPER_ROWS))
+
+    @property
+    def _work(self) -> int:
+        return self.tally.explorer_work + self.tally.keeper_work
 
     def _move_keeper(self, rows: int) -> None:
         elites = self.islands[KEEPER].elites
         self.arrivals.append((KEEPER, elites.take(np.flatnonzero(elites.sizes))))
-        self._found(KEEPER, keeper_plan(self.outlook, rows, self.by_units))
-        self.outlook.forget_best()
+        self._found(KEEPER, keeper_plan(self.progress, rows, self.by_units))
 
     def _found(self, place: int, plan: Plan) -> Island:
         settings, most_size = self.settings, self.problem.max_size or self.settings.most_size
@@ -274,7 +288,9 @@ class GrowthProposer(Proposer):
         elites = self.archive.elites(plan.rows(self.context.rows))
         if plan.strictness[0] < 1 and elites.rows.groups is None:
             count = len(elites.rows)
-            elites.handicap = lambda batch: self.fragility.nats(batch, count) / count
+            elites.handicap = lambda batch: (
+                self.progress.evidence.fragility.nats(batch, count) / count
+            )
         self.plans[place] = plan
         self.islands[place] = Island(self.context, self.spaces[plan.by_units], elites, habits)
         return self.islands[place]

@@ -3,15 +3,17 @@
 import math
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from srframe.core import Batch, Calibrator, Fits
 from srframe.expr import Expression
 from srframe.expr.template import fill, match
 from srframe.kernels import Effort, fit
+from srframe.objective.evidence import Bound
 from srframe.pipelines.mci.terms import loosened, without_each_term
-from srframe.select.gauge import Gauge, Measured
-from srframe.select.pruning import prune
+from srframe.select.criterion import Criterion, Hypothesis
+from srframe.select.pruning import pruned
 
 # A fit that saves fewer nats than this cannot pay for one more term.
 WORTHWHILE_NATS = 8.0
@@ -35,8 +37,8 @@ class SkeletonFit(Calibrator):
         self.least_loss = 1.0
 
     def calibrate(self, batch: Batch) -> Fits:
-        gauge = Gauge(self.context, batch.rows)
-        return Fits.measure([self._fitted(formula, gauge) for formula in batch], batch)
+        criterion = Criterion(self.context, Bound(batch.rows), self.polish)
+        return Fits.measure([self._fitted(formula, criterion) for formula in batch], batch)
 
     def state(self) -> dict[str, Any]:
         return {"least_loss": self.least_loss}
@@ -44,19 +46,20 @@ class SkeletonFit(Calibrator):
     def restore(self, state: dict[str, Any]) -> None:
         self.least_loss = state["least_loss"]
 
-    def _fitted(self, formula: Expression, gauge: Gauge) -> Expression:
+    def _fitted(self, formula: Expression, criterion: Criterion) -> Expression:
         # A formula that has all its values is a fit to go on from.
         is_warm = bool(formula.constants) and None not in [c.value for c in formula.constants]
-        found = self._best_form(formula, gauge, is_warm)
+        found = self._best_form(formula, criterion, is_warm)
         if not self.settings.prune or not math.isfinite(found.loss):
             return found.expression
         # Trying every cut is dear, so only a fit that may become the best gets it.
-        if found.loss < self.least_loss * math.exp(-2 * WORTHWHILE_NATS / len(gauge.rows)):
-            shortest = prune(self.context, found.expression)
-            self.least_loss = min(self.least_loss, gauge.loss_of(shortest))
-            return shortest
+        if found.loss < self.least_loss * math.exp(-2 * WORTHWHILE_NATS / len(criterion.rows)):
+            found = criterion.better(found, [criterion.simplified(found.expression)], slack=0.0)
+            shortest = pruned(criterion, found)
+            self.least_loss = min(self.least_loss, shortest.loss)
+            return shortest.expression
         while not is_warm:
-            shorter = gauge.better(found, without_each_term(found.expression))
+            shorter = criterion.better(found, without_each_term(found.expression))
             if shorter is found:
                 break
             found = shorter
@@ -69,14 +72,16 @@ class SkeletonFit(Calibrator):
         fillers = match(template, formula)
         return fill(template, [loosened(f, self.problem) for f in fillers]) if fillers else formula
 
-    def _best_form(self, formula: Expression, gauge: Gauge, is_warm: bool) -> Measured:
+    def _best_form(self, formula: Expression, criterion: Criterion, is_warm: bool) -> Hypothesis:
         forms = [formula]
         if self.settings.loosen and not is_warm:
             loose = self._loosened(formula)
             if loose != formula and self.context.admits(loose):
                 forms.append(loose)
         effort = Effort(1 if is_warm else self.settings.starts, 12, 60, 1e-4)
-        fits, losses = fit(self.problem.batch(forms, gauge.rows), effort, self.context.options.seed)
-        lengths = gauge.lengths(fits, losses)
+        fits, losses = fit(
+            self.problem.batch(forms, criterion.rows), effort, self.context.options.seed
+        )
+        lengths = criterion.measure.lengths(fits, losses, np.full(len(forms), math.nan)).total
         choice = int(lengths.argmin())
-        return Measured(fits[choice], losses[choice], lengths[choice])
+        return Hypothesis(fits[choice], loss=losses[choice], length=lengths[choice])

@@ -5,6 +5,7 @@ from srframe.core import Pipeline
 # The authors' generic configuration, less its defects.
 PAPER = {
     "calibrator": "two-stage",
+    "finish.shapes": False,
     "scorer.fit_weight": 1.0,
     "scorer.similarity_weight": 0.0,
     "scorer.complexity_weight": 0.0,

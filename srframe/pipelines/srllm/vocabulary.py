@@ -40,6 +40,7 @@ _RULES = {
     UnitRule.QUOTIENT: QUOTIENT,
     UnitRule.POWER: POWER,
     UnitRule.PURE: PURE,
+    UnitRule.SIGN: PURE,
 }
 _FAMILIES = (
     {"exp"},
