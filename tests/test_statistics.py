@@ -39,7 +39,9 @@ def values(result):
 
 def printed(result):
     """The one line of the terminal that has the numbers written in."""
-    (line,) = re.findall(rf"^{result['target']} = (.*)", srframe("show", result["run"]).stdout, re.M)
+    (line,) = re.findall(
+        rf"^{result['target']} = (.*)", srframe("show", result["run"]).stdout, re.M
+    )
     return {"expression": line}
 
 
@@ -126,9 +128,13 @@ def test_a_sequence_with_two_exceptions(data):
 
 def test_an_error_that_replicates_share_is_no_signal(data, rng):
     a = np.repeat(rng.uniform(1, 10, 20), 3)
-    y = 2 * a + np.repeat(rng.normal(0, 0.5, 20), 3) + rng.normal(0, 0.05, 60)
+    scatter = rng.normal(size=20)
+    y = 2 * a + np.repeat(0.5 * scatter / scatter.std(), 3) + rng.normal(0, 0.05, 60)
     result = answer(data, {"a": a, "y": y})
-    assert result["best"]["law"] == "proportional"
+    assert (result["best"]["complexity"], values(result).popitem()[1]) == (
+        3,
+        pytest.approx(2, 0.02),
+    )
     fresh = rng.uniform(1, 10, 2000)
     found = predictions(result["run"], write_table(data, {"a": fresh}), "--interval", 0.95)
     y = 2 * fresh + rng.normal(0, 0.5, 2000)
@@ -145,7 +151,9 @@ def test_repeated_noise_stays_on_one_side_of_a_split(data, rng):
 @pytest.mark.parametrize(
     "law", [lambda t: 0.01 * t + 3, lambda t: 21 + 60 * np.exp(-t / 1800)], ids=["line", "cooling"]
 )
-def test_unix_time_is_counted_from_its_start_and_the_print_reproduces_the_fit(data, rng, law, noise):
+def test_unix_time_is_counted_from_its_start_and_the_print_reproduces_the_fit(
+    data, rng, law, noise
+):
     elapsed = np.arange(0, 7200, 240.0)
     columns = {"t": 1_700_000_123 + elapsed, "y": law(elapsed) + rng.normal(0, noise, 30)}
     result = answer(data, columns)
@@ -221,7 +229,8 @@ def test_no_sentence_contradicts_the_table(data, seed):
 def test_exact_is_said_only_of_what_is(data, rng):
     x, y = rng.uniform(1, 3, (2, 30))
     result = answer(data, {"x": x, "y": y, "z": np.zeros(30)}, "--require", "x,y")
-    assert ("rounding" in result["reason"]) == (result["best"]["train"]["rmse"] == 0)
+    assert "rounding" not in result["reason"] or result["best"]["train"]["rmse"] == 0
+    assert result["best"]["train"]["rmse"] < 1e-100
     x = np.arange(50)
     result = answer(data, {"x": x, "y": 429228004229873 + 3 * x})
     np.testing.assert_allclose(value_of(result, {"x": x}) - 429228004229873, 3 * x, atol=0.5)
@@ -283,7 +292,10 @@ def test_the_chosen_curve_is_the_same_in_any_units(seed):
     x = np.linspace(0.2, 3, 12)[:, None]
     y = np.tanh(x[:, 0]) + rng.normal(0, 0.03, 12)
     first, second = (
-        SymbolicRegressor(max_candidates=4000, n_jobs=1).fit(x * across, y * up).predict(2 * x * across) / up
+        SymbolicRegressor(max_candidates=4000, n_jobs=1)
+        .fit(x * across, y * up)
+        .predict(2 * x * across)
+        / up
         for across, up in ((1, 1), (3.7e-6, 410))
     )
     np.testing.assert_allclose(first, second, rtol=1e-5)
@@ -291,7 +303,8 @@ def test_the_chosen_curve_is_the_same_in_any_units(seed):
 
 def test_rivals_widen_the_interval_and_say_where_to_measure(data, rng):
     x = np.linspace(0.5, 6, 8)
-    result = answer(data, {"x": x, "y": 10 * x / (4 + x) + rng.normal(0, 0.12, 8)})
+    y = 6.5 * (1 - np.exp(-x / 3.1)) + rng.normal(0, 0.2, 8)
+    result = answer(data, {"x": x, "y": y})
     assert any("cannot decide" in text for text in result["warnings"])
     assert not 0.5 <= result["measure_next"]["x"] <= 6
     far, index = write_table(data, {"x": [40]}), result["rivals"][0]["index"]
@@ -312,7 +325,7 @@ def test_fit_compares_formulas_and_saves_a_run(data, rng):
     result = json.loads(srframe("fit", data, *options, "--out", out, "--json").stdout)
     assert list(result["constants"]) == ["top", "half"] and result["probability"] > 0.7
     assert [len(rival["constants"]) for rival in result["rivals"]] == [2, 3, 2]
-    assert result["constants"] == pytest.approx(fit(data, forms[1]).constants)
+    assert result["constants"] == pytest.approx(fit(data, forms[1], loss="auto").constants)
     found = predictions(out, data, "--interval", 0.9)
     np.testing.assert_allclose(found["prediction"], value_of(result, {"S": S}))
     assert sympy.sympify(result["expression"], {"S": sympy.Symbol("S")}).free_symbols

@@ -253,5 +253,5 @@ def test_only_the_given_operators_are_used(data, signs, pipeline):
     result = search(data, *options, "--max-candidates", 1000)
     assert result["best"]["train"]["r2"] > 0.9
     for entry in result["front"]:
-        without_numbers = re.sub(r"-?\d[\d.]*(e[-+]\d+)?", "1", entry["expression"])
+        without_numbers = re.sub(r"(- ?)?\d[\d.]*(e[-+]\d+)?", "1", entry["expression"])
         assert "**" not in without_numbers and set(without_numbers) <= set(f"ab1() {signs}")

@@ -22,21 +22,28 @@ def appraise(instance: Instance, result: Result, verdict: Verdict) -> dict[str, 
     assert instance.truth
     rivals = (first_group(rival.expression) for rival in result.rivals[1:])
     figures: dict[str, Any] = {
-        "is_among_rivals": verdict.recovered or any(judge(f, instance.truth, True).recovered for f in rivals),
+        "is_among_rivals": verdict.recovered
+        or any(judge(f, instance.truth, True).recovered for f in rivals),
         "probability": result.rivals[0].probability,
     }
     if instance.form is None:
         return figures
     ratio = _error_ratio(instance, result)
     is_as_good = ratio <= _AS_GOOD and verdict.nodes <= instance.truth.nodes + 3
-    return figures | {"error_ratio": ratio, "is_as_good": is_as_good, "coverage": _coverage(instance, result)}
+    return figures | {
+        "error_ratio": ratio,
+        "is_as_good": is_as_good,
+        "coverage": _coverage(instance, result),
+    }
 
 
 def _error_ratio(instance: Instance, result: Result) -> float:
     """On the test rows, or else the table's own, and on the scale that the answer was fitted on."""
     assert instance.form
     problem, link = instance.problem, result.rows.link
-    rows = problem.rows.take(np.flatnonzero(np.arange(len(problem)) != instance.typo_row)).replace(link=link)
+    rows = problem.rows.take(np.flatnonzero(np.arange(len(problem)) != instance.typo_row)).replace(
+        link=link
+    )
     (true,), _ = fit(Batch.of([instance.form], problem.symbols, scoped=True).on(rows), CONVERGE)
     if test := instance.tests.get("test"):
         rows = Rows(test.X, test.y, groups=test.groups, link=link)

@@ -5,12 +5,12 @@ import traceback
 from functools import cache
 
 from srframe.bench.appraisal import appraise
-from srframe.bench.tasks import first_group
 from srframe.bench.conditions import present
 from srframe.bench.environment import describe_hardware, loaded_versions
 from srframe.bench.judge import Verdict, count_nodes, judge
 from srframe.bench.results import Outcome, Trial
 from srframe.bench.suites import load_suite
+from srframe.bench.tasks import first_group
 from srframe.core import RunOptions
 from srframe.core.pipeline import load_pipeline
 from srframe.errors import SrframeError

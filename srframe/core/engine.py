@@ -25,7 +25,7 @@ _SLICE_WORK, _LEAST_SLICE = 2_000_000, 16  # Candidates times rows, and candidat
 
 
 class Engine:
-    """`suggest` gives fitted formulas to seed the search with, once the Proposer has had its start."""
+    """`suggest` gives fitted formulas that seed the search after the Proposer's head start."""
 
     def __init__(
         self, context: Context, suggest: Callable[[], Sequence[Expression]] | None = None

@@ -18,7 +18,7 @@ class Entry(NamedTuple):
 
 
 def pareto(sizes: Any, losses: Any, share: float = 1.0) -> list[int]:
-    """The items, smallest first, whose loss is under `share` times that of each smaller one kept."""
+    """The items, smallest first, whose loss is under `share` times the last kept one's."""
     kept, bar = [], np.inf
     for item in np.lexsort((losses, sizes)).tolist():
         if losses[item] < bar:

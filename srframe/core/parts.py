@@ -116,7 +116,7 @@ class Selector(Part):
 
     @abstractmethod
     def select(self, candidates: Scored) -> Selection:
-        """The candidates are on `context.rows`. One that was never scored there has a score of -inf."""
+        """The candidates are on `context.rows`. Those never scored there have a score of -inf."""
 
 
 ROLES: dict[str, type[Part]] = {

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import reduce
 from itertools import count
+from operator import mul
 
 from srframe.expr.definitions import written_out
 from srframe.expr.evaluation import evaluate
@@ -84,14 +86,14 @@ def to_infix(expression: Expression, dialect: Dialect) -> str:
 
 def to_python(expression: Expression) -> str:
     """Python syntax with every digit, and only functions that SymPy has."""
-    return to_infix(expression.transform(_spell_pi), Dialect(names={"π": "pi"}))
+    return to_infix(_spelled(expression, _spell_pi), Dialect(names={"π": "pi"}))
 
 
 def to_display(
     expression: Expression, names: Mapping[str, str] | None = None, digits: int = 4
 ) -> str:
     """The formula for people to read: rounded, and under the columns' own names."""
-    shown = expression.transform(lambda node: _shortened(_spell_exact(node), digits))
+    shown = _spelled(expression, _spell_exact).transform(lambda node: _shortened(node, digits))
     return to_infix(shown, Dialect(lambda value: _number_text(value, digits), str, names or {}))
 
 
@@ -134,8 +136,8 @@ def to_latex(
         text = bound(node, least)
         return rf"\left({text}\right)" if text.startswith("-") else text
 
-    shown = written_out(name_constants(expression))
-    shown = shown.transform(lambda node: _shortened(_spell_exact(node), digits))
+    shown = _spelled(written_out(name_constants(expression)), _spell_exact)
+    shown = shown.transform(lambda node: _shortened(node, digits))
     return write(_with_plain_signs(shown))[0]
 
 
@@ -152,18 +154,15 @@ def latex_name(name: str) -> str:
 
 
 def _shortened(node: Expression, digits: int) -> Expression:
-    """A fitted constant to so many digits. A fixed number, such as an origin of time, stays whole."""
+    """A fitted constant to so many digits. A fixed number, such as an origin, stays whole."""
     if not is_numeric(node) or (node.op == "number" and float(f"{node.value:.13g}") == node.value):
         return node
     return node._replace(value=float(f"{node.value:.{digits}g}"))
 
 
 def _number_text(value: float, digits: int) -> str:
-    return next(
-        t
-        for t in (f"{value:.{d}g}" for d in range(min(digits, 17), 18))
-        if not float(t) != value or t == "nan"
-    )
+    texts = (f"{value:.{count}g}" for count in range(digits, 17))
+    return next((text for text in texts if float(text) == value), repr(value))
 
 
 def _with_plain_signs(expression: Expression) -> Expression:
@@ -184,6 +183,25 @@ def _with_plain_signs(expression: Expression) -> Expression:
         return node
 
     return expression.transform(plain)
+
+
+def _spelled(node: Expression, spell: Callable[[Expression], Expression]) -> Expression:
+    """The formula with its numbers spelled. A product takes in its fraction: x/(4*π*y)."""
+    first, tops, bottoms = node, list[Expression](), list[Expression]()
+    while first.op in ("mul", "div"):
+        (tops if first.op == "mul" else bottoms).insert(0, first.args[1])
+        first = first.args[0]
+    if first.op != "number" or spell(first).op != "div":
+        return spell(node._replace(args=tuple(_spelled(arg, spell) for arg in node.args)))
+    tops, bottoms = ([_spelled(each, spell) for each in side] for side in (tops, bottoms))
+    top, bottom = spell(first).args
+    if tops and top.value in (1, -1):
+        top = tops.pop(0) if top.value == 1 else -tops.pop(0)
+    return reduce(mul, tops, top) / reduce(_times, bottoms, bottom)
+
+
+def _times(left: Expression, right: Expression) -> Expression:
+    return _times(left, right.args[0]) * right.args[1] if right.op == "mul" else left * right
 
 
 def _spell_pi(node: Expression) -> Expression:

@@ -64,6 +64,10 @@ def _rules(algebra: Algebra, terms: Terms) -> Iterator[Callable[[], Terms]]:
             if base.op == "log" and len(inside_log := algebra.terms(base.args[0])) == 1:
                 yield partial(_log_split, algebra, terms, place, inside_log)
         return
+    for monomial in terms:
+        for place, (base, power) in enumerate(monomial):
+            if base.op in _SUMS and power == -1 and "exp" in base.operators:
+                yield partial(_logistic_as_tanh, algebra, terms, monomial, place)
     bases = [base for monomial in terms for base, _ in monomial]
     for base in dict.fromkeys(bases):
         if bases.count(base) > 1:
@@ -174,6 +178,18 @@ def _log_as_base(
     exponent = algebra.tree(_times(algebra, term, ((logarithm, 1.0),), -1))
     without = algebra.multiply(terms, algebra.apply("exp", algebra.scale(term, -1)))
     return algebra.multiply(without, algebra.terms(logarithm.args[0] ** exponent))
+
+
+def _logistic_as_tanh(algebra: Algebra, terms: Terms, monomial: Monomial, place: int) -> Terms:
+    """1/(k + k*exp(u)) as (1 - tanh(u/2))/(2*k)."""
+    below = algebra.terms(monomial[place][0])
+    (size, *others), (factors, *_) = below.values(), filter(None, below)
+    if () not in below or others != [size] or [(b.op, p) for b, p in factors] != [("exp", 1)]:
+        raise ArithmeticError
+    tanh = algebra.apply("tanh", algebra.scale(algebra.terms(factors[0][0].args[0]), 0.5))
+    rest = algebra.product(monomial[:place] + monomial[place + 1 :], terms[monomial] / (2 * size))
+    change = algebra.add(rest, algebra.scale(algebra.multiply(rest, tanh), -1))
+    return algebra.add({m: value for m, value in terms.items() if m != monomial}, change)
 
 
 def _log_split(algebra: Algebra, terms: Terms, place: int, argument: Terms) -> Terms:

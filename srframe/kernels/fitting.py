@@ -60,7 +60,7 @@ def objective_for(table: np.ndarray, rows: Packed) -> Objective:
 
 
 def declared_table(batch: Batch) -> np.ndarray:
-    """A row for each declared constant: its bounds, its start, and whether groups have their own."""
+    """A row for each declared constant: its bounds, its start, and whether it is per group."""
     facts = [(c.low, c.high, c.first_guess, c.scope == "group") for c in batch.symbols.constants]
     return np.array(facts, np.float64).reshape(-1, 4)
 

@@ -28,7 +28,7 @@ def tolerances(y: np.ndarray) -> np.ndarray:
 
 def rounding_loss(rows: Rows) -> float:
     """The loss under which fits on these rows are all equally exact."""
-    if rows.link.is_discrete:
+    if rows.link.is_discrete or (rows.loss is not None and not rows.packed.is_linear):
         return EXACT_ERROR**2
     return max(rows.loss_of(rows.y + tolerances(rows.y)), 1e-150)
 

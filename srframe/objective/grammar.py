@@ -62,7 +62,7 @@ def number_nats(value: float) -> float:
         ratio = Fraction(rest).limit_denominator(64)
         if math.isclose(ratio, rest, rel_tol=1e-13):
             nats = max(2 * math.log(ratio.numerator) + 3 * math.log(ratio.denominator) - 0.3, 0)
-            return nats + 2 * abs(pi_power) + 0.5 * (value < 0)
+            return min(nats + 2 * abs(pi_power) + 0.5 * (value < 0), _ARBITRARY_NUMBER)
     return _ARBITRARY_NUMBER if value else 0.0
 
 

@@ -90,7 +90,7 @@ class Likelihood:
     def _with_shared_error(
         self, residuals: np.ndarray, cells: np.ndarray, fitted: np.ndarray, on_means: np.ndarray
     ) -> Dispersion:
-        """A one-way analysis of variance, in which `on_means` values are fitted to the cells' means."""
+        """A one-way analysis of variance. `on_means` values are fitted to the cells' means."""
         rows, count = self.rows, int(cells.max()) + 1
         order, roots = np.argsort(cells, kind="stable"), np.sqrt(rows.weights)
         starts, totals = (
@@ -102,7 +102,9 @@ class Likelihood:
         within = np.sum((residuals - means[:, cells] * roots) ** 2, axis=1)
         outer, inner = count - on_means, len(rows) - count - (fitted - on_means)
         nats = self._scale_nats(between, count, outer) + self._normaliser - math.log(_SHARED)
-        nats += self._scale_nats(within, len(rows) - count, inner) + math.log(_RATIO_RANGE / _SCALE_RANGE)
+        nats += self._scale_nats(within, len(rows) - count, inner) + math.log(
+            _RATIO_RANGE / _SCALE_RANGE
+        )
         shared, pure = between / outer, within / inner
         variance = pure + (shared - pure) * count / len(rows)
         nats += _MISFIT_POWER * (on_means < fitted) * np.log1p(np.maximum(variance / pure - 1, 0))
@@ -111,15 +113,22 @@ class Likelihood:
             "shared", np.where(shared > pure, nats, np.inf), variance, shared, local, outer
         )
 
-    def _serial(self, residuals: np.ndarray, squares: np.ndarray, freedom: np.ndarray) -> Dispersion:
+    def _serial(
+        self, residuals: np.ndarray, squares: np.ndarray, freedom: np.ndarray
+    ) -> Dispersion:
         """First-order autoregression along the one input, as when a subject is followed in time."""
         earlier, later = (residuals[:, side] for side in self._successors.T)
-        overlap, sizes = np.einsum("ij,ij->i", earlier, later), np.einsum("ij,ij->i", earlier, earlier)
+        overlap, sizes = (
+            np.einsum("ij,ij->i", earlier, later),
+            np.einsum("ij,ij->i", earlier, earlier),
+        )
         rho, pairs = np.clip(overlap / sizes, 0, 0.95), len(self._successors)
         firsts = squares - np.einsum("ij,ij->i", later, later)
         innovations = np.sum((later - rho[:, None] * earlier) ** 2, axis=1) + (1 - rho**2) * firsts
         nats = self._scale_nats(innovations, len(self.rows), freedom) + self._normaliser
-        nats += 0.5 * np.log(pairs / (2 * math.pi)) - 0.5 * (len(self.rows) - pairs) * np.log(1 - rho**2)
+        nats += 0.5 * np.log(pairs / (2 * math.pi)) - 0.5 * (len(self.rows) - pairs) * np.log(
+            1 - rho**2
+        )
         variance = squares / freedom
         # A smooth curve learns from so many times fewer rows than there are.
         inflation = np.minimum((1 + rho) / (1 - rho), np.maximum(freedom / 3, 1))
@@ -153,7 +162,7 @@ class Likelihood:
 
     @cached_property
     def _rounding(self) -> float:
-        """What rounding adds to the squared error. With it, densities compare with probabilities."""
+        """What rounding adds to the squared error, so densities compare with probabilities."""
         rows = self.rows
         if rows.link.is_discrete:
             return 0.0

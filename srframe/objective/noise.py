@@ -47,4 +47,4 @@ def extreme_links(problem: Problem, rows: Rows) -> list[Link]:
 
 
 def may_have_outliers(problem: Problem) -> bool:
-    return problem.loss in (None, "robust")
+    return problem.loss in (None, "absolute", "robust")

@@ -77,7 +77,7 @@ def region_of(X: np.ndarray, outliers: np.ndarray) -> list[Edge]:
     count, inside, edges = int(outliers.sum()), np.ones(len(X), bool), list[Edge]()
     while count and len(edges) < _MOST_EDGES:
         lows, highs = X[outliers].min(axis=0), X[outliers].max(axis=0)
-        kept = np.array([X >= lows, X <= highs]) & inside[:, None]
+        kept = np.array([lows <= X, highs >= X]) & inside[:, None]
         side, place = np.unravel_index(kept.sum(axis=1).argmin(), (2, X.shape[1]))
         saving = _log_choices(int(inside.sum()), count) - _log_choices(
             int(kept[side, :, place].sum()), count

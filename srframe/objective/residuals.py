@@ -23,7 +23,8 @@ def neighbours(X: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
 def leaves_only_noise(problem: Problem, rows: Rows, formula: Expression) -> bool:
     """Whether neighbouring rows' residuals agree in sign no more than chance has them.
 
-    Neighbours are judged by the inputs that the formula uses. Of replicates only one counts.
+    Neighbours are judged by the inputs that the formula uses, together and one by one. Of
+    replicates only one counts.
     """
     used = [problem.names.index(name) for name in sorted(formula.variables)]
     rows = rows.take(np.sort(np.unique(rows.cells(), return_index=True)[1])[:_TESTED_ROWS])
@@ -31,5 +32,6 @@ def leaves_only_noise(problem: Problem, rows: Rows, formula: Expression) -> bool
         residuals = np.nan_to_num(rows.link.residuals(problem.predict(formula, rows), rows.y))
     # Low counts are skewed, so most of their residuals have the same sign.
     signs = np.sign(residuals) - np.mean(np.sign(residuals)) * rows.link.is_discrete
-    near = neighbours(rows.X[:, used or slice(None)], rows.groups)
-    return bool(signs @ signs[near] <= _SIGMAS * (signs @ signs) / np.sqrt(len(rows)))
+    choices = [used or slice(None), *([place] for place in used if len(used) > 1)]
+    agreement = max(signs @ signs[neighbours(rows.X[:, each], rows.groups)] for each in choices)
+    return bool(agreement <= _SIGMAS * (signs @ signs) / np.sqrt(len(rows)))

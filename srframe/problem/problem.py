@@ -131,7 +131,7 @@ class Problem:
     @cached_property
     def loss_formula(self) -> Expression | None:
         """The loss of one row, or None for a squared error."""
-        if self.loss in (None, "squared", "relative", *_LINKS):
+        if self.loss is None or self.loss in ("squared", "relative", *_LINKS):
             return None
         text = {
             "absolute": ABSOLUTE_LOSS,

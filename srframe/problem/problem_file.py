@@ -35,7 +35,7 @@ def load_problems(path: str | Path, *, seed: int = 0, **given: Any) -> list[Stud
 def study_for_formulas(
     data: Any, formulas: Sequence[str], **given: Any
 ) -> tuple[Study, list[str], str | None]:
-    """The study whose inputs are the columns that the formulas name, those in symbols, and the loss."""
+    """The study of the columns that the formulas name, the formulas in symbols, and the loss."""
     is_path = isinstance(data, str | Path)
     spec = ProblemSpec.read(data if is_path else None, **given)
     table = _read(spec) if spec.data else _of_frame(data, spec)
@@ -224,7 +224,7 @@ def _study(
     )
     weighting = weights or errors
     notes, lines = (*chosen.notes, *study.notes), table.lines[rows]
-    return replace(study, notes=notes, lines=lines, weights=weighting and weighting.header)
+    return replace(study, notes=notes, lines=lines, weights=weighting.header if weighting else None)
 
 
 def _split_keys(column: Column, rows: np.ndarray, split: str | None) -> np.ndarray:

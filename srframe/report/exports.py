@@ -10,7 +10,13 @@ from srframe.expr.printing import every_digit, latex_name
 from srframe.runs.formula import Formula
 from srframe.tables.headers import split_header, symbols_for
 
-_NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "Min": "minimum", "Max": "maximum"}
+_NUMPY_NAMES = {
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "Min": "minimum",
+    "Max": "maximum",
+}
 _TORCH_NAMES = {"Min": "minimum", "Max": "maximum"}
 _IN_SCIPY = ("gamma", "erf")
 _C_NAMES = {"abs": "fabs", "gamma": "tgamma", "Min": "fmin", "Max": "fmax", "Heaviside": "step"}
@@ -113,7 +119,9 @@ def _torch(formula: Formula) -> str:
         if node.args and all(arg.op == "number" for arg in node.args):
             return number(float(evaluate(node, {})))  # torch's functions take no plain numbers.
         if node.op in _TORCH_NAMES:
-            tensors = (variable(f"X.new_tensor({a.value!r})") if a.op == "number" else a for a in node.args)
+            tensors = (
+                variable(f"X.new_tensor({a.value!r})") if a.op == "number" else a for a in node.args
+            )
             return node._replace(args=tuple(tensors))
         if node.op != "constant":
             return node
@@ -124,7 +132,11 @@ def _torch(formula: Formula) -> str:
 
     expression = _with_signs(formula.explicit.transform(as_tensor))
     code = to_infix(
-        expression, Dialect(function=lambda op: op if op == "gamma" else f"torch.{_TORCH_NAMES.get(op, op)}", names=names)
+        expression,
+        Dialect(
+            function=lambda op: op if op == "gamma" else f"torch.{_TORCH_NAMES.get(op, op)}",
+            names=names,
+        ),
     )
     if not formula.explicit.variables:
         code += " + X.new_zeros(X.shape[:-1])"

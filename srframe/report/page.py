@@ -21,7 +21,9 @@ _PLAIN_NAME = re.compile(r"[A-Za-z]+_?[A-Za-z0-9]*")
 
 def render_page(runs: Sequence[Run], index: int | None = None) -> str:
     runs = [picked(run, index) for run in runs]
-    return _template("page.html").render(runs=[(run, _images(run, f"layer{k}")) for k, run in enumerate(runs)])
+    return _template("page.html").render(
+        runs=[(run, _images(run, f"layer{k}")) for k, run in enumerate(runs)]
+    )
 
 
 def render_front(runs: Sequence[Run]) -> str:
@@ -59,7 +61,9 @@ def _typeset(equation: Equation, with_target: bool = False, named: bool = False)
         source = to_latex(expression, safe, max(equation.digits, 5 if with_target else 4))
         return source.replace(r"\mathrm", r"\text").replace(r"\_", "_")
 
-    source = latex(shown, {leaf.name: leaf.name for leaf in shown.constants} | equation.formula.names)
+    source = latex(
+        shown, {leaf.name: leaf.name for leaf in shown.constants} | equation.formula.names
+    )
     if with_target:
         source = f"{latex(variable('y'), {'y': wording.target_name(equation)})} = {source}"
     mathml = convert(source, display="block")
@@ -70,7 +74,9 @@ def _images(run: Run, tag: str) -> list[tuple[str, Markup]]:
     """Matplotlib escapes the text that it writes into an SVG."""
     from srframe.report.plots import figures
 
-    return [(caption, Markup(svg)) for caption, svg in figures(run, _rows_to_draw(run), tag).items()]
+    return [
+        (caption, Markup(svg)) for caption, svg in figures(run, _rows_to_draw(run), tag).items()
+    ]
 
 
 def _rows_to_draw(run: Run) -> dict[str, Any]:

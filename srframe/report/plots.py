@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -43,7 +44,9 @@ def figures(run: Run, data: dict[str, HeldRows], tag: str) -> dict[str, str]:
     plots, inputs = _Plots(run, data, tag), _inputs_of(run)
     drawings: dict[str, Callable[[Any], None]] = {}
     if data and len(inputs) == 1:
-        drawings["The data and the curve, with its 95% band"] = lambda axes: plots.curve(axes, inputs[0])
+        drawings["The data and the curve, with its 95% band"] = lambda axes: plots.curve(
+            axes, inputs[0]
+        )
     elif data:
         drawings["Measured against predicted"] = plots.agreement
         for place in inputs[:_MOST_EFFECTS]:
@@ -74,13 +77,18 @@ class _Plots:
         x_is_log, y_is_log = _is_logarithmic(X[:, place]), self._has_logarithmic_target()
         low, high = X[:, place].min(), X[:, place].max()
         along = (np.geomspace if x_is_log else np.linspace)(low, high, _CURVE_POINTS)
-        grid, is_alone = np.tile(np.median(X, axis=0), (_CURVE_POINTS, 1)), len(_inputs_of(run)) == 1
+        grid, is_alone = (
+            np.tile(np.median(X, axis=0), (_CURVE_POINTS, 1)),
+            len(_inputs_of(run)) == 1,
+        )
         grid[:, place] = along
 
         def moved(equation: Equation, rows: HeldRows) -> np.ndarray:
             typical = np.tile(grid[0], (len(rows.y), 1))
             typical[:, place] = rows.X[:, place]
-            own, at_medians = (equation.formula.predict(table, rows.groups) for table in (rows.X, typical))
+            own, at_medians = (
+                equation.formula.predict(table, rows.groups) for table in (rows.X, typical)
+            )
             return rows.y * at_medians / own if y_is_log else rows.y + at_medians - own
 
         if is_alone:
@@ -88,24 +96,34 @@ class _Plots:
         else:
             self._in_layers(axes, lambda equation, rows: (rows.X[:, place], moved(equation, rows)))
         self._frame(axes, x_is_log, y_is_log)
-        groups = range(min(len(self.formula.group_labels), _MOST_GROUPS)) if self.is_grouped else [0]
+        groups = (
+            range(min(len(self.formula.group_labels), _MOST_GROUPS)) if self.is_grouped else [0]
+        )
         for index, equation in enumerate(run.equations):
             with self._layer(axes, index):
                 for group in groups:
                     own = np.full(_CURVE_POINTS, group) if self.is_grouped else None
                     colour = f"C{group}" if self.is_grouped else "black"
-                    axes.plot(along, equation.formula.predict(grid, own), color=colour, linewidth=1.2)
+                    axes.plot(
+                        along, equation.formula.predict(grid, own), color=colour, linewidth=1.2
+                    )
                     if equation.uncertainty and len(groups) <= _MOST_GROUPS // 2:
-                        band = run.interval(grid, own, index=None if equation is run.best else index)
+                        band = run.interval(
+                            grid, own, index=None if equation is run.best else index
+                        )
                         axes.fill_between(along, *band, color=colour, alpha=0.1, linewidth=0)
         axes.set(xlabel=list(self.formula.symbols.values())[place], ylabel=self.formula.target)
 
     def agreement(self, axes: Any) -> None:
-        self._in_layers(axes, lambda equation, rows: (equation.formula.predict(rows.X, rows.groups), rows.y))
+        self._in_layers(
+            axes, lambda equation, rows: (equation.formula.predict(rows.X, rows.groups), rows.y)
+        )
         is_log = self._has_logarithmic_target()
         self._frame(axes, is_log, is_log)
         axes.plot(axes.get_ylim(), axes.get_ylim(), color=_GREY, linewidth=0.8)
-        axes.set(xlabel=f"predicted {self.formula.target}", ylabel=f"measured {self.formula.target}")
+        axes.set(
+            xlabel=f"predicted {self.formula.target}", ylabel=f"measured {self.formula.target}"
+        )
 
     def residuals(self, axes: Any, inputs: list[int]) -> None:
         """On the scale that the fit used, where they should look alike from end to end."""
@@ -124,8 +142,16 @@ class _Plots:
         self._frame(axes, _is_logarithmic(x), False)
         axes.axhline(0, color=_GREY, linewidth=0.8)
         is_scaled = uncertainty and uncertainty.link.kind and self.run.noise != "bernoulli"
-        along = list(self.formula.symbols.values())[inputs[0]] if len(inputs) == 1 else f"predicted {self.formula.target}"
-        axes.set(xlabel=along, ylim=(-reach, reach), ylabel="measured − predicted" + ", over the noise" * bool(is_scaled))
+        along = (
+            list(self.formula.symbols.values())[inputs[0]]
+            if len(inputs) == 1
+            else f"predicted {self.formula.target}"
+        )
+        axes.set(
+            xlabel=along,
+            ylim=(-reach, reach),
+            ylabel="measured − predicted" + ", over the noise" * bool(is_scaled),
+        )
 
     def front(self, axes: Any) -> None:
         """By the loss that the fit minimised. Runs of format 1 stored only the RMSE."""
@@ -134,12 +160,27 @@ class _Plots:
         def height(equation: Equation) -> float:
             return max((equation.loss or 0.0) if has_loss else equation.train.rmse, 1e-32)
 
-        axes.plot([e.complexity for e in run.front], list(map(height, run.front)), "o-", color=_BLUE, markersize=3)
+        axes.plot(
+            [e.complexity for e in run.front],
+            list(map(height, run.front)),
+            "o-",
+            color=_BLUE,
+            markersize=3,
+        )
         for index, equation in enumerate(run.equations):
             with self._layer(axes, index):
-                axes.plot(equation.complexity, height(equation), "o", color="black", fillstyle="none", markersize=10)
+                axes.plot(
+                    equation.complexity,
+                    height(equation),
+                    "o",
+                    color="black",
+                    fillstyle="none",
+                    markersize=10,
+                )
         axes.xaxis.get_major_locator().set_params(integer=True)
-        axes.set(xlabel="size", ylabel=f"loss: {run.noise} (a constant has 1)" if has_loss else "RMSE")
+        axes.set(
+            xlabel="size", ylabel=f"loss: {run.noise} (a constant has 1)" if has_loss else "RMSE"
+        )
         _logarithmic(axes, "y")
 
     def progress(self, axes: Any) -> None:
@@ -149,7 +190,11 @@ class _Plots:
         _logarithmic(axes, "y")
 
     def _in_layers(
-        self, axes: Any, point: Callable[[Equation, HeldRows], Any], skipped: str = "", has_legend: bool = True
+        self,
+        axes: Any,
+        point: Callable[[Equation, HeldRows], Any],
+        skipped: str = "",
+        has_legend: bool = True,
     ) -> None:
         """The chosen formula's points set the limits of the axes."""
         run = self.run
@@ -157,7 +202,7 @@ class _Plots:
             is_best = equation is run.best
             with self._layer(axes, run.equations.index(equation)):
                 most = MOST_POINTS if is_best else _OTHER_POINTS
-                self._points(axes, lambda rows, own=equation: point(own, rows), most, skipped, is_best and has_legend)  # type: ignore[misc]
+                self._points(axes, partial(point, equation), most, skipped, is_best and has_legend)
             if is_best:
                 limits = axes.dataLim.frozen(), axes.dataLim.minpos.copy()
         axes.dataLim.set(limits[0])
@@ -165,10 +210,15 @@ class _Plots:
         axes.autoscale_view()
 
     def _points(
-        self, axes: Any, point: Callable[[HeldRows], Any], most: int = MOST_POINTS, skipped: str = "", has_legend: bool = True
+        self,
+        axes: Any,
+        point: Callable[[HeldRows], Any],
+        most: int = MOST_POINTS,
+        skipped: str = "",
+        has_legend: bool = True,
     ) -> None:
         """Groups have their colours, and the sets of rows their markers."""
-        labels, handles = self.formula.group_labels, {}
+        labels, handles = self.formula.group_labels, dict[str, Any]()
         for role, every in self.data.items():
             rows = HeldRows._make(None if part is None else part[:most] for part in every)
             (x, y), is_dense = point(rows), len(rows.y) > 200
@@ -177,11 +227,15 @@ class _Plots:
             shades = np.zeros(len(x), int) if rows.groups is None else rows.groups % _MOST_GROUPS
             for shade in np.unique(shades) if role != skipped else ():
                 colour = _COLOURS.get(role, "red") if rows.groups is None else f"C{shade}"
-                (line,) = axes.plot(x[shades == shade], y[shades == shade], _MARKERS[role], color=colour, **style)
+                (line,) = axes.plot(
+                    x[shades == shade], y[shades == shade], _MARKERS[role], color=colour, **style
+                )
                 is_group = role == "training" and 0 < len(labels) <= _MOST_GROUPS
                 handles.setdefault(labels[shade] if is_group else role, line)
         if has_legend and len(handles) > 1:
-            axes.legend(handles.values(), handles, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+            axes.legend(
+                handles.values(), handles, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+            )
 
     def _frame(self, axes: Any, x_is_log: bool, y_is_log: bool) -> None:
         """Fix the limits at the data, so that a pole between two rows does not flatten it."""
@@ -204,14 +258,20 @@ class _Plots:
 
 def _svg(draw: Callable[[Any], None], size: tuple[float, float], salt: str) -> str:
     """An element for a page. The salt keeps its ids apart from those of the other figures."""
-    with mpl.rc_context({**_STYLE, "svg.hashsalt": salt}), warnings.catch_warnings(), np.errstate(all="ignore"):
+    with (
+        mpl.rc_context({**_STYLE, "svg.hashsalt": salt}),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=size, layout="constrained")
         draw(figure.subplots())
         blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(text := io.StringIO(), format="svg", metadata=blank)
     element = text.getvalue()[text.getvalue().index("<svg") :]
-    return re.sub(r"(?<=\d\.\d\d)\d+(?=[ \"\n][^<>]*/>)", "", element)  # Hundredths of a point will do.
+    return re.sub(
+        r"(?<=\d\.\d\d)\d+(?=[ \"\n][^<>]*/>)", "", element
+    )  # Hundredths of a point will do.
 
 
 def _logarithmic(axes: Any, name: str) -> None:

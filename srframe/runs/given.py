@@ -49,8 +49,14 @@ def fit_given(
     def fitted(form: Expression) -> Hypothesis:
         own = {leaf.name: start[leaf.name] for leaf in form.constants if leaf.name in start}
         found = fit_formula(
-            problem, form, start=own, calibrator=calibrator, seed=options.seed, jobs=options.jobs, listeners=listeners
-        )  # fmt: skip
+            problem,
+            form,
+            start=own,
+            calibrator=calibrator,
+            seed=options.seed,
+            jobs=options.jobs,
+            listeners=listeners,
+        )
         formula = problem.link.fitted_formula(found.expression)
         return Hypothesis(formula, 0.0, labels=labels_of(form), is_guess=True)
 
@@ -104,7 +110,7 @@ def _compared(context: Context, hypotheses: list[Hypothesis]) -> Answer | None:
             )
         return None
     rivals, evidence = rivals_among(context, inference.evidences, hypotheses)
-    reason = "It is the most probable of the given formulas, which were taken as equally likely beforehand."
+    reason = "It is the most probable of the given formulas, each equally likely beforehand."
     selection = Selection(
         rivals,
         reason if len(rivals) > 1 else "It is the formula that was given.",
@@ -122,5 +128,6 @@ def _on_other_noise(context: Context, hypotheses: list[Hypothesis]) -> list[str]
         return []
     sign = "outliers" if evidences[0].outliers.any() else "noise that grows with the value"
     return [
-        f"Least squares does not suit these residuals, which show {sign}. --loss auto allows for that."
+        f"Least squares does not suit these residuals, which show {sign}. "
+        "--loss auto allows for that."
     ]

@@ -128,7 +128,8 @@ def read(path: Path) -> dict[str, Any]:
             return from_format_1(content)
         if version != FORMAT:
             raise InputError(
-                f"{path} has format {version}, and this srframe reads formats 1 to {FORMAT}. Upgrade it."
+                f"{path} has format {version}, and this srframe reads formats 1 to {FORMAT}. "
+                "Upgrade it."
             )
         return content
 

@@ -123,7 +123,7 @@ def _validate(
 
 
 def _within_one_error(losses: np.ndarray) -> list[int]:
-    """The formulas that the one-standard-error rule, on each row's differences, cannot tell from the best."""
+    """The formulas within one standard error of the best, by each row's differences."""
     best = int(np.nan_to_num(losses.mean(axis=1), nan=np.inf).argmin())
     gaps = losses - losses[best]
     is_close = gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(losses.shape[1])

@@ -51,11 +51,12 @@ def on_noise(problem: Problem, answer: Answer, dispersion: Dispersion) -> str:
         "absolute": f"The noise is absolute, about {size:.2g}, so the fit is by least squares.",
         "weighted": "The fit is by least squares, with the given weights.",
         "given": "The fit is by least squares, weighted by the given errors.",
-        "relative": f"The noise is relative (log-normal), about {100 * size:.2g}%, so the fit is to logarithms.",
-        "mixed": f"The noise is about {scale:.2g} at small values and relative, about {100 * size:.2g}%, "
-        "at large ones. The fit is weighted for that.",
-        "square-root": f"The noise is about {size * math.sqrt(link.softness):.2g} times the square root of "
-        "the value, as with counts. The fit is weighted for that.",
+        "relative": f"The noise is relative (log-normal), about {100 * size:.2g}%, "
+        "so the fit is to logarithms.",
+        "mixed": f"The noise is about {scale:.2g} at small values and relative, "
+        f"about {100 * size:.2g}%, at large ones. The fit is weighted for that.",
+        "square-root": f"The noise is about {size * math.sqrt(link.softness):.2g} times "
+        "the square root of the value, as with counts. The fit is weighted for that.",
     }[name]
     return text + {
         "shared": " Rows with the same inputs share a part of their error, and count for less.",
@@ -73,7 +74,10 @@ def on_ignored_rows(study: Study, ignored: np.ndarray, lines: np.ndarray) -> str
         for line, y in zip(lines, study.problem.y[ignored], strict=True)
     ]
     kind = "row" if len(rows) == 1 else "rows"
-    return f" The fit ignores {len(rows):,} outlying {kind}: {list_some(rows)}. RMSE and R² count them."
+    return (
+        f" The fit ignores {len(rows):,} outlying {kind}: {list_some(rows)}. "
+        "RMSE and R² count them."
+    )
 
 
 def on_region(problem: Problem, region: Sequence[Sequence[Any]], count: int) -> list[str]:
@@ -125,11 +129,18 @@ def on_baselines(
         if is_constant
         else "a straight line" + " in the inputs" * (len(problem.inputs) > 1)
     )
-    if min(each.train.rmse for each in front) ** 2 > _CLEAR_GAIN * best.train.rmse**2:
+    if not any(
+        each.train.rmse**2 <= _CLEAR_GAIN * best.train.rmse**2
+        or each.loss <= _CLEAR_GAIN * best.loss
+        for each in front
+    ):
         return [*said, f"Nothing that was found beats {baseline}."]
+    if best.law and not is_constant:
+        return said
     return [
         *said,
-        f"The answer fits like {baseline}. The table has closer fits, but chance could explain their gain.",
+        f"The answer fits like {baseline}. "
+        "The table has closer fits, but chance could explain their gain.",
     ]
 
 
@@ -137,12 +148,8 @@ def on_rivals(
     problem: Problem, rivals: Sequence[Equation]
 ) -> tuple[dict[str, float] | None, list[str]]:
     """Where the data cannot decide: the inputs at which to measure next, and a sentence."""
-    best, *others = (
-        (each for each in rivals if each.uncertainty and each.probability)
-        if rivals[0].uncertainty and rivals[0].probability
-        else (rivals[0],)
-    )
-    if not others or (best.probability or 1) >= _DECIDED:
+    best, others = rivals[0], [each for each in rivals[1:] if each.uncertainty and each.probability]
+    if not others or not best.uncertainty or (best.probability or 1) >= _DECIDED:
         return None, []
     second = max(others, key=lambda each: each.probability or 0)
     doubt = f"The data cannot decide between {_called(best)} and {_called(second)}."
@@ -181,7 +188,11 @@ def _points_near(problem: Problem) -> np.ndarray:
     for values, share in zip(problem.X.T, shares.T, strict=True):
         low, high = values.min(), values.max()
         is_logarithmic = low > 0 and np.median(values) < (low + high) / 4
-        points = np.clip(low * (high / low) ** share, low / 4, 4 * high) if is_logarithmic else low + share * (high - low)
+        points = (
+            np.clip(low * (high / low) ** share, low / 4, 4 * high)
+            if is_logarithmic
+            else low + share * (high - low)
+        )
         points = np.maximum(points, low / 2) if low >= 0 and not is_logarithmic else points
         steps = 10.0 ** np.floor(np.log10(np.fmin(np.abs(points), high - low) / 10 + 1e-300))
         steps = np.maximum(steps, 1) if (values == np.round(values)).all() else steps
@@ -207,7 +218,9 @@ def _is_no_better_than_a_line(problem: Problem, rows: Rows, best: Equation) -> b
     design = np.column_stack([np.ones(len(y)), centred / np.where(ranges > 0, ranges, 1)])
     line = size * design @ np.linalg.lstsq(design * scales[:, None], y / size * scales)[0]
     line_error, error = (
-        (rows.weights * (scales > 0)) @ rows.link.residuals(values, y) ** 2 / max(len(y) - constants, 1)
+        (rows.weights * (scales > 0))
+        @ rows.link.residuals(values, y) ** 2
+        / max(len(y) - constants, 1)
         for values, constants in (
             (line, design.shape[1]),
             (predictions, len(best.formula.explicit.constants)),

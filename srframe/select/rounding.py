@@ -53,9 +53,14 @@ def rounded(criterion: Criterion, parent: Hypothesis) -> Hypothesis:
         if parent.law:
             is_power = labels[option.place].meaning == "exponent"
             return is_power and (option.value != 1 or len(parent.expression.variables) > 1)
+        if len(problem.names) == 1 and not problem.strict_units:
+            # The size of a curve's coefficient is an accident of the units.
+            return _is_exponent(parent.expression, option.place)
         return units[option.place] == "1"
 
-    options = list(filter(may_round, _options(criterion, parent.expression, errors, _LEAST_PRECISION)))
+    options = list(
+        filter(may_round, _options(criterion, parent.expression, errors, _LEAST_PRECISION))
+    )
 
     def with_options(chosen: list[_Option]) -> Hypothesis:
         values = {option.place: option.value for option in chosen}
@@ -90,7 +95,7 @@ def rounded(criterion: Criterion, parent: Hypothesis) -> Hypothesis:
 
 
 def snapped(criterion: Criterion, current: Hypothesis, *, coefficients: bool) -> Hypothesis:
-    """For an exact fit: fix the exponents, phases and ones, which shorten it; or all that can be."""
+    """Fix an exact fit's exponents, phases and ones, and if asked its other coefficients."""
     refused: set[tuple[int, float]] = set()
     while True:
         leaves = current.expression.constants
@@ -233,7 +238,7 @@ def _fixed(formula: Expression, values: Mapping[int, float]) -> Expression:
 
 
 def _cleaned(formula: Expression) -> Expression:
-    """Without the ones that rounding has left. Unlike algebra, it keeps each constant in its place."""
+    """Without the ones that rounding has left. Each constant keeps its place."""
 
     def clean(node: Expression) -> Expression:
         if len(node.args) != 2:

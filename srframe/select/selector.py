@@ -11,7 +11,7 @@ from srframe.core.settings import FinishSettings
 from srframe.expr import Expression
 from srframe.kernels import Effort
 from srframe.objective.evidence import Bound, Evidence, fitted_values
-from srframe.objective.exactness import NEARLY_EXACT
+from srframe.objective.exactness import NEARLY_EXACT, is_overdetermined
 from srframe.objective.outliers import suspects
 from srframe.objective.residuals import leaves_only_noise
 from srframe.problem.problem import Problem
@@ -83,7 +83,7 @@ class EvidenceSelector(Selector):
         if not inference.leaders:
             return Selection([])
         evidence, reason = inference.evidences[0], _MOST_PROBABLE
-        if evidence.outliers.any():
+        if evidence.outliers.any() or inference.leaders[0].loss < NEARLY_EXACT:
             plain = Criterion(context, Bound(evidence.rows.replace(link=table.link)))
             if found := exact.shortest(plain, [each.expression for each in inference.leaders[:4]]):
                 answer = exact.selection(plain, found, guesses, formulas)
@@ -107,7 +107,7 @@ class EvidenceSelector(Selector):
         )
         if not rivals:
             return Selection([])
-        others = _trade_offs([*leaders, *weighed], leaders[0])
+        others = _trade_offs([*leaders, *weighed], leaders[0], len(table))
         outliers = outliers_of(self.problem, evidence, rivals[0].expression)
         return Selection(rivals, reason, others, evidence.noise, outliers)
 
@@ -187,22 +187,30 @@ class EvidenceSelector(Selector):
         lengths = criterion.measure.lengths(
             fits.batch, fits.losses, np.full(len(batch), np.nan)
         ).total
-        merits = {"score": -candidates.scores, "loss": fits.losses, "description-length": lengths}[
-            choose
-        ]
+        merits = {"score": -candidates.scores, "loss": fits.losses}.get(choose, lengths)
         order = np.lexsort((lengths, np.where(fits.losses < np.inf, merits, np.inf)))
         best = Hypothesis(
             fits.batch[order[0]], loss=fits.losses[order[0]], length=lengths[order[0]]
         )
+        is_kept = (batch.sizes < best.expression.size) | (lengths < best.length + _HOPELESS_NATS)
+        noise, outliers = None, None
         if self.finish.steps == "tidy" and choose == "score":
             best = tidy(criterion, best, best.loss <= criterion.measure.floor)
+        elif choose == "description-length" and best.loss > criterion.measure.floor:
+            inference = infer_noise(self.context, table, list(map(Hypothesis, fits.batch)))
+            if inference.leaders:
+                best, evidence = inference.leaders[0], inference.evidences[0]
+                noise, outliers = (
+                    evidence.noise,
+                    outliers_of(self.problem, evidence, best.expression),
+                )
         reasons = {
             "score": "It has the pipeline's highest score.",
             "loss": "It has the lowest loss.",
             "description-length": "It gives the shortest description of the data.",
         }
-        is_kept = (batch.sizes < best.expression.size) | (lengths < best.length + _HOPELESS_NATS)
-        return Selection([as_rival(best, 1.0)], reasons[choose], list(fits.batch.take(is_kept)))
+        others = list(fits.batch.take(is_kept))
+        return Selection([as_rival(best, 1.0)], reasons[choose], others, noise, outliers)
 
 
 def table_for(context: Context) -> Rows:
@@ -224,11 +232,14 @@ def outliers_of(problem: Problem, evidence: Evidence, formula: Expression) -> np
     return suspects(rows.replace(link=evidence.noise.link), predictions, np.zeros(1, int))[0][0]
 
 
-def _trade_offs(weighed: Sequence[Hypothesis], best: Hypothesis) -> list[Expression]:
+def _trade_offs(weighed: Sequence[Hypothesis], best: Hypothesis, rows: int) -> list[Expression]:
     """The smaller formulas, and the larger ones that would win if size counted for much less."""
     return [
         each.expression
         for each in weighed
         if each.expression.size < best.expression.size
-        or each.length - 0.7 * each.model_length < best.length - 0.7 * best.model_length
+        or (
+            each.length - 0.7 * each.model_length < best.length - 0.7 * best.model_length
+            and is_overdetermined(rows, len(each.expression.constants))
+        )
     ]

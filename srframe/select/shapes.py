@@ -9,6 +9,7 @@ import numpy as np
 from srframe.core import Batch, Context, Rows
 from srframe.core.settings import FinishSettings
 from srframe.expr import Expression, number, variable
+from srframe.expr.units import scale_offset
 from srframe.growth.relevance import Screen
 from srframe.kernels import Effort
 from srframe.kernels.nodes import CONSTANT
@@ -32,6 +33,7 @@ _FAR = 10  # An input whose values are this many ranges from zero is a clock or 
 # The share of tables whose law is each kind of shape. The grammar has the rest.
 _ONE_INPUT, _ONE_OF_SEVERAL, _PRODUCT, _SUM, _NAMED, _OF_A_RATIO = 0.7, 0.1, 0.4, 0.15, 0.12, 0.06
 _UNUSED_INPUT = 0.05
+_SHIFTABLE = ("straight line", "quadratic", "cubic", "linear", "exponential")
 
 Fitted = tuple[float, Sketch, Hypothesis]
 
@@ -131,16 +133,26 @@ class _ShapeSearch:
         return sorted(found, key=lambda fitted: fitted[0])
 
     def of_one(self, name: str, prior: float) -> Iterator[Sketch]:
-        """The curves in one input. One that is far from zero is also counted from its first value."""
+        """The curves in one input, also counted from its first value if that is far from zero."""
         x, values = variable(name), self.problem.columns[name]
         is_far = np.abs(values).min() > _FAR * np.ptp(values)
         for law in self.curves:
             nats = prior + nats_among(law, self.curves)
-            yield bind(law, {"x": x}, self.starts, nats + is_far * math.log(4))
+            arguments = self._arguments(law, name)
+            for each in arguments:
+                yield bind(
+                    law, {"x": each}, self.starts, nats + math.log(4**is_far * len(arguments))
+                )
             if is_far and law.inputs and not _has_position(law):
                 yield bind(
                     law, {"x": x - number(values.min())}, self.starts, nats + math.log(4 / 3)
                 )
+
+    def _arguments(self, law: Law, name: str) -> list[Expression]:
+        """The input, and for one in °C or °F the absolute temperature, if the law can tell."""
+        offset = scale_offset(self.problem.inputs[self.problem.names.index(name)].unit)
+        is_shifted = offset and law.inputs and not _has_position(law) and law.name not in _SHIFTABLE
+        return [variable(name), variable(name) + number(offset)][: 1 + bool(is_shifted)]
 
     def _inputs(self) -> list[str]:
         """Those that vary. Of too many, the ones that go most with the target."""
@@ -157,7 +169,9 @@ class _ShapeSearch:
         for name in inputs:
             # Among several inputs, one alone is the law too seldom to try every shape.
             yield from (
-                s for s in self.of_one(name, -math.log(share)) if count == 1 or s.weight >= _USUAL_WEIGHT
+                s
+                for s in self.of_one(name, -math.log(share))
+                if count == 1 or s.weight >= _USUAL_WEIGHT
             )
         surfaces = [law for law in self.library.laws if len(law.inputs) == 2]
         pairs = [tuple(map(variable, pair)) for pair in permutations(inputs, 2)]
@@ -167,7 +181,9 @@ class _ShapeSearch:
             yield bind(law, {"x": x, "z": z}, self.starts, nats)
         for x, z in combinations(map(variable, inputs if len(inputs) == 2 else []), 2):
             for argument in (x / z, z / x, x * z):
-                for law in (law for law in self.curves if law.inputs and law.weight >= _USUAL_WEIGHT):
+                for law in (
+                    law for law in self.curves if law.inputs and law.weight >= _USUAL_WEIGHT
+                ):
                     nats = nats_among(law, self.curves) + math.log(3 / _OF_A_RATIO) + unused
                     yield bind(law, {"x": argument}, self.starts, nats)
         if len(inputs) > 1:
@@ -180,9 +196,10 @@ class _ShapeSearch:
         choices: dict[str, dict[str, Sketch]] = {}
         for name in inputs * _SWEEPS:
             options = [
-                self._part(law, name)
+                part
                 for law in self.library.factors
                 if is_product or law.name != "linear"
+                for part in self._parts(law, name)
             ]
             trials = [{**parts, name: option} for parts in beam for option in options] + beam
             trials += [
@@ -212,13 +229,17 @@ class _ShapeSearch:
             for name in inputs
         )
         return {
-            name: self._part(by_name[kind], name) for name, kind in zip(inputs, kinds, strict=True)
+            name: self._parts(by_name[kind], name)[0]
+            for name, kind in zip(inputs, kinds, strict=True)
         }
 
-    def _part(self, law: Law, name: str) -> Sketch:
-        nats = nats_among(law, self.library.factors)
-        part = bind(law, {"x": variable(name)}, self.starts, nats, tag=name)
-        return part._replace(name=f"{law.name} in {name}")
+    def _parts(self, law: Law, name: str) -> list[Sketch]:
+        arguments = self._arguments(law, name)
+        nats = nats_among(law, self.library.factors) + math.log(len(arguments))
+        return [
+            bind(law, {"x": x}, self.starts, nats, tag=name)._replace(name=f"{law.name} in {x}")
+            for x in arguments
+        ]
 
     def _combination(
         self, parts: dict[str, Sketch], is_product: bool, has_intercept: bool = True
@@ -241,7 +262,9 @@ class _ShapeSearch:
             arguments = (
                 [base.argument] if is_curve and base.argument else list(map(variable, inputs))
             )
-            for twist, x in ((twist, x) for twist in twists for x in arguments if base.expression.variables):
+            for twist, x in (
+                (twist, x) for twist in twists for x in arguments if base.expression.variables
+            ):
                 if (twist, x) not in bound:
                     nats = math.log(len(arguments) / twist.weight)
                     bound[twist, x] = bind(twist, {"x": x}, self.starts, nats, tag="twist")

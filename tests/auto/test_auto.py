@@ -49,7 +49,8 @@ def test_three_inputs_are_found_among_five_hundred(seed):
 def test_ranking_edits_beats_blind_edits():
     problem = table_of("x*y/(1 + 0.3*z**2) + 0.5*sin(3*x)")
     blind = {"proposer.mix": {"insertions": 0, "regrowths": 0, "wraps": 0, "crossings": 12}}
-    assert found(problem, 8000).best.loss < 1e-6 * found(problem, 8000, settings=blind).best.loss
+    ranked, unranked = (found(problem, 8000, knowledge="none", settings=s) for s in ({}, blind))
+    assert ranked.best.loss < 1e-6 * unranked.best.loss
 
 
 def test_si_magnitudes_give_the_same_structure():

@@ -1,6 +1,5 @@
 """Validation, intervals, predictions and the report."""
 
-import base64
 import json
 import os
 import re
@@ -157,8 +156,8 @@ def test_the_report_is_self_contained_and_names_stay_text(page):
     html = page.read_text(encoding="utf-8")
     assert "<script" not in html and "<i>" not in html and "&lt;script&gt;" in html
     sources = re.findall(r'(?:src|href)="([^"]*)"', html)
-    assert len(sources) == 4 and all(source.startswith("data:") for source in sources)
-    fit = ElementTree.fromstring(base64.b64decode(sources[0].partition(",")[2]))
+    assert all(source.startswith(("data:", "#")) for source in sources)
+    fit = ElementTree.fromstring(re.search(r"<svg.*?</svg>", html, re.S)[0])
     assert "<i>y" in fit.itertext()
 
 
@@ -171,12 +170,15 @@ def test_a_browser_typesets_the_report_and_draws_its_figures(page, tmp_path):
         '<iframe src="page.html" width="1000"></iframe><script>onload = () => {'
         "const all = tag => [...frames[0].document.querySelectorAll(tag)];"
         "const [base, power] = [...all('msup')[0].children].map(e => e.getBoundingClientRect());"
-        "document.title = [all('img').filter(image => image.naturalWidth).length,"
-        "power.bottom < base.bottom, all('script, i').length]}</script>"
+        "const drawn = () => all('svg path').filter(e => e.getBoundingClientRect().width)"
+        ".map(e => e.getAttribute('d')).join();"
+        "const before = drawn(); all('input:not(:checked)')[0].click();"
+        "document.title = [all('svg').filter(e => e.getBoundingClientRect().height > 100).length,"
+        "drawn() != before, power.bottom < base.bottom, all('script, i').length]}</script>"
     )
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
     shown = subprocess.run([*command, probe.as_uri()], capture_output=True, text=True, timeout=120)
-    assert "<title>4,true,0</title>" in shown.stdout
+    assert "<title>4,true,true,0</title>" in shown.stdout

@@ -116,7 +116,7 @@ def test_proposals_are_put_into_the_template():
 )
 def test_the_front_obeys_the_problem(limits):
     problem = table_of("2*x - 3*y", **limits)
-    _, outcome = search(problem)
+    _, outcome = search(problem, knowledge="none")
     for entry in outcome.front:
         assert problem.objection(entry.expression) is None
         assert entry.expression.operators <= set(problem.operators or entry.expression.operators)

@@ -96,8 +96,8 @@ def test_usual_spellings_are_understood():
 
 def test_only_the_display_rounds():
     formula = constant(value=1e16 + 2) * variable("x") - parse("0.07957747154594767*y")
-    assert to_python(formula) == "1.0000000000000002e+16*x - 0.07957747154594767*y"
-    assert to_display(formula, {"x": "wind speed"}) == "1e+16*wind speed - 1/(4*π)*y"
+    assert to_python(formula) == "1.0000000000000002e+16*x - y/(4*pi)"
+    assert to_display(formula, {"x": "wind speed"}) == "1e+16*wind speed - y/(4*π)"
 
 
 def test_names_stay_text_in_latex():

@@ -24,6 +24,8 @@ def run(tmp_path):
 
     def run(out, *words):
         options = ("--pipeline", "mci", "--max-candidates", 20, "--jobs", 1, "--json")
+        # The standard shapes would find the decay before the model is asked.
+        options += () if "--knowledge" in words else ("--knowledge", "none")
         return srframe("run", tmp_path / "data.csv", *options, "--out", tmp_path / out, *words)
 
     return run

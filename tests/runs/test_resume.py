@@ -154,11 +154,21 @@ def test_a_newer_format_is_refused(tmp_path):
     assert "format 99" in srframe("show", tmp_path, status=2).stderr
 
 
+def test_each_format_has_a_stored_sample():
+    formats = {path.name.split("-")[1] for path in STORED}
+    assert formats == set(map(str, range(1, storage.FORMAT + 1)))
+
+
 @pytest.mark.parametrize("sample", STORED, ids=lambda path: path.name)
-def test_the_stored_sample_of_each_format_opens_and_resumes(sample, tmp_path):
-    assert f"format-{storage.FORMAT}" in [path.name for path in STORED]
+def test_a_stored_run_keeps_its_predictions_and_intervals_and_resumes(sample, tmp_path):
     run = shutil.copytree(sample, tmp_path / "run")
-    new = write_table(tmp_path / "new.csv", {"x": [2.0], "sample": ["b"]})
+    new = write_table(tmp_path / "new.csv", {"x": [2.0, 3.5], "sample": ["b", "a"]})
     found = predictions(run, new, "--interval", 0.95)
-    assert found["lower"] < 3 * 2.0**2 < found["upper"] < 12.5
-    assert resume(run)["candidates"] == 400
+    then = np.genfromtxt(sample / "predicted.csv", delimiter=",", names=True)
+    for column in then.dtype.names:
+        np.testing.assert_allclose(found[column], then[column], rtol=1e-9)
+    before = load_run(run).candidates
+    with ScriptedLlm(["c0*x**2"] * 50) as llm:
+        result = resume(run, *(("--llm", llm.url) if "mci" in sample.name else ()))
+    assert result["candidates"] == 2 * before
+    assert predictions(run, new)["prediction"] == pytest.approx([12, 24.5], rel=0.02)

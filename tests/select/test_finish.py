@@ -8,14 +8,16 @@ from srframe.core import Engine, Pipeline, Proposer, RunOptions, assemble
 from srframe.select.finish import finish
 
 
-class Silent(Proposer):
-    def propose(self):
-        return None
+def finished(problem, *forms, **settings):
+    """The answer of a search that comes upon these forms, and knows no standard shapes."""
+    batches = iter([list(map(problem.parse, forms))])
 
+    class Recital(Proposer):
+        def propose(self):
+            return next(batches, None)
 
-def finished(problem, *guesses, **settings):
-    options = RunOptions(guesses=guesses, settings=settings)
-    engine = Engine(assemble(problem, options, pipeline=Pipeline(Silent)))
+    options = RunOptions(knowledge="none", settings={"calibrator.starts": 32, **settings})
+    engine = Engine(assemble(problem, options, pipeline=Pipeline(Recital)))
     with engine.running():
         engine.search()
         return finish(engine)
@@ -27,8 +29,9 @@ def finished(problem, *guesses, **settings):
         ("x + y/2", "c0*x*(1 + c1*y/x)", "x + y/2"),
         ("x*cos(y)", "x**c0*sin(y + c1)*c2 + c3*z", "x*cos(y)"),
         ("2.3*(x - y)**2", "c0*x*x + c1*x*y + c2*y*y", "2.3*(x - y)**2"),
-        ("x/(4*pi*y**2)", "c0*x**c1*y**c2*z**c3", "0.07957747154594767*x/y**2"),
+        ("x/(4*pi*y**2)", "c0*x**c1*y**c2*z**c3", "x/(4*pi*y**2)"),
         ("1.7*x/(0.6 + x)", "1/(c0 + c1/x)", "1.7*x/(x + 0.6)"),
+        ("y*tanh(0.9*x)", "c0*y/(1 + exp(c1*x)) - y", "y*tanh(0.9*x)"),
         ("z*y**x", "z*exp(c0*x*log(y))", "z*y**x"),
         ("z*log(x/y)", "c0*z*log(x) + c1*z*log(y)", "z*log(x/y)"),
     ],
@@ -62,23 +65,23 @@ def test_a_pole_beside_a_typing_error_does_not_hide_it():
     problem = replace(problem, y=problem.y + 25 * (np.arange(40) == 7))
     pole = problem.columns["z"][7] - 1e-5
     outcome = finished(problem, f"c0*x*y + c1/(z - {float(pole)!r})")
-    assert outcome.best.size == 5 and f"the target is {problem.y[7]:.6g}." in outcome.reason
+    assert outcome.best.size == 5 and np.flatnonzero(outcome.outliers).tolist() == [7]
 
 
 def test_relative_noise_is_recognised():
     clean = table_of("0.7*exp(4*x)")
     noisy = replace(clean, y=clean.y * np.random.default_rng(0).normal(1, 0.05, len(clean)))
     outcome = finished(noisy, "c0*exp(c1*x)")
-    assert "relative" in outcome.reason
+    assert outcome.noise.name == "relative"
     assert agrees(outcome.best.expression, "0.7*exp(4*x)", 1, 3, rtol=0.02)
-    assert "relative" not in finished(table_of("0.7*exp(x)", noise=0.02), "c0*exp(c1*x)").reason
+    assert finished(table_of("0.7*exp(x)", noise=0.02), "c0*exp(c1*x)").noise.name == "absolute"
 
 
 def test_a_few_outliers_are_left_out_of_the_fit():
     problem = table_of("2.37*x + y", noise=0.001)
     problem.y[::50] += 40
     outcome = finished(problem, "c0*x + c1*y", "c0*x")
-    assert "4 outlying" in outcome.reason
+    assert np.flatnonzero(outcome.outliers).tolist() == [0, 50, 100, 150]
     assert agrees(outcome.best.expression, "2.37*x + y", rtol=0.002)
 
 

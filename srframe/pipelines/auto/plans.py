@@ -65,7 +65,7 @@ def explorer_plan(
 
 
 def keeper_plan(progress: Progress, rows: int, by_units: bool) -> Plan:
-    """The keeper fits many rows under the likeliest noise, and takes small gains as well as large."""
+    """The keeper fits many rows under the likeliest noise, and takes small gains too."""
     index, source = (
         _sampled(progress, rows, max(rows // BLOCK, _EXPLORED_GROUPS)),
         progress.context.rows,
@@ -80,7 +80,7 @@ def _sampled(progress: Progress, count: int, most_groups: int) -> np.ndarray:
     """Rows that cover the data, in a new order, without the outliers and those with no weight."""
     source, rng = progress.context.rows, progress.context.rng
     is_usable = progress.weights > 0
-    if source.group_count > most_groups:
+    if source.groups is not None and source.group_count > most_groups:
         is_usable &= np.isin(source.groups, source.some_groups(most_groups, rng))
     usable = np.flatnonzero(is_usable)
     return rng.permutation(usable[source.take(usable).covering(count, rng)])

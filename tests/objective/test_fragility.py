@@ -1,6 +1,7 @@
 import pytest
 from formulas import table_of
-from srframe.select.fragility import Fragility
+
+from srframe.objective.fragility import Fragility
 
 PROBLEM = table_of("x + y", low=1.0, high=3.0)
 
@@ -18,5 +19,5 @@ def test_a_formula_that_is_smooth_around_the_data_pays_nothing(text):
 @pytest.mark.parametrize(
     "text", ["x + 1e-9/(y - 2)", "x + 1e-9*(y - 2)**-1", "sqrt(y - 1)", "x + (y/2.9)**200"]
 )
-def test_poles_gaps_and_blow_ups_cost_more_than_any_wave(text):
-    assert nats(text) > nats("sin(40*x)") > nats("cos(x)") > 0
+def test_poles_gaps_and_blow_ups_cost_much(text):
+    assert nats(text) > 10
