@@ -303,7 +303,7 @@ def test_the_chosen_curve_is_the_same_in_any_units(seed):
 
 def test_rivals_widen_the_interval_and_say_where_to_measure(data, rng):
     x = np.linspace(0.5, 6, 8)
-    y = 6.5 * (1 - np.exp(-x / 3.1)) + rng.normal(0, 0.2, 8)
+    y = 6.5 * (1 - np.exp(-x / 3.1)) + rng.normal(0, 0.1, 8)
     result = answer(data, {"x": x, "y": y})
     assert any("cannot decide" in text for text in result["warnings"])
     assert not 0.5 <= result["measure_next"]["x"] <= 6

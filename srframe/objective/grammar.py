@@ -24,6 +24,7 @@ _PLACE_UNDER = {
     "cube": "base", "fourth": "base", "exp": "exp", "log": "log",
 }  # fmt: skip
 _FLAT_SHARE = 0.15
+_FLAT_TOTAL = 14.0  # Of the built-in symbols. It is fixed, so a new operator moves no prior.
 _ARBITRARY_NUMBER = 7.0  # The nats of one that is no simple fraction, such as 273.15.
 
 
@@ -79,6 +80,6 @@ def _symbol_nats(names: tuple[str, ...]) -> np.ndarray:
     costs = [-1.0] * FIRST_OPERATOR + [OPERATORS[name].cost for name in names[FIRST_OPERATOR:]]
     flat = np.exp(-0.7 * np.array(costs))
     shares = counts / counts.sum(axis=1, keepdims=True)
-    nats = -np.log((1 - _FLAT_SHARE) * shares + _FLAT_SHARE * flat / flat.sum())
+    nats = -np.log((1 - _FLAT_SHARE) * shares + _FLAT_SHARE * flat / _FLAT_TOTAL)
     # Either order of its arguments gives the same form.
     return nats - math.log(2) * np.isin(names, ("add", "mul"))

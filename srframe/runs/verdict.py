@@ -131,7 +131,7 @@ def on_baselines(
     )
     if not any(
         each.train.rmse**2 <= _CLEAR_GAIN * best.train.rmse**2
-        or each.loss <= _CLEAR_GAIN * best.loss
+        or (each.loss or 0) <= _CLEAR_GAIN * (best.loss or 0)
         for each in front
     ):
         return [*said, f"Nothing that was found beats {baseline}."]

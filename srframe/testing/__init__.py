@@ -8,5 +8,12 @@ from srframe.testing.calibrator import CalibratorContract
 from srframe.testing.memory import MemoryContract
 from srframe.testing.proposer import ProposerContract
 from srframe.testing.scorer import ScorerContract
+from srframe.testing.selector import SelectorContract
 
-__all__ = ["CalibratorContract", "MemoryContract", "ProposerContract", "ScorerContract"]
+__all__ = [
+    "CalibratorContract",
+    "MemoryContract",
+    "ProposerContract",
+    "ScorerContract",
+    "SelectorContract",
+]

@@ -27,6 +27,7 @@ class Contract:
     @contextmanager
     def built(self) -> Iterator[Any]:
         context = Context(self.problem(), self.options())
+        context.parts["calibrator"] = build_part(context, "calibrator", "least-squares", {})
         with closing(build_part(context, self.role, self.part, self.settings)) as part:
             yield part
 

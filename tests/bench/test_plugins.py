@@ -153,7 +153,7 @@ RECIPES = re.findall(
 )
 
 
-@pytest.mark.parametrize("role", ["Proposer", "Scorer", "Calibrator", "Memory"])
+@pytest.mark.parametrize("role", ["Proposer", "Scorer", "Calibrator", "Memory", "Selector"])
 def test_the_recipe_in_the_docs_solves_its_problem(role, tmp_path, capsys):
     source = dict(RECIPES)[role]
     (tmp_path / "recipe.py").write_text(source)

@@ -6,16 +6,23 @@ import numpy as np
 import pytest
 
 from srframe.calibrate.least_squares import LeastSquares
-from srframe.core import Fits, Proposer, Scorer, registry
+from srframe.core import Fits, Proposer, Rival, Scorer, Selection, Selector, registry
 from srframe.expr import constant, variable
 from srframe.memory.cache import Cache
-from srframe.testing import CalibratorContract, MemoryContract, ProposerContract, ScorerContract
+from srframe.testing import (
+    CalibratorContract,
+    MemoryContract,
+    ProposerContract,
+    ScorerContract,
+    SelectorContract,
+)
 
 CONTRACTS = {
     "proposer": ProposerContract,
     "scorer": ScorerContract,
     "calibrator": CalibratorContract,
     "memory": MemoryContract,
+    "selector": SelectorContract,
 }
 # The mci Proposer needs a model, so the tests of its pipeline hold it to the contract.
 BUILT_IN = [
@@ -93,9 +100,21 @@ class RecallsBestFirst(Cache):
         return results.take(np.argsort(-results.scores))
 
 
+class Smallest(Selector):
+    def select(self, candidates):
+        return Selection([Rival(candidates.batch[0])])
+
+
+class Overconfident(Selector):
+    def select(self, candidates):
+        return Selection([Rival(formula) for formula in list(candidates.batch)[::-1]])
+
+
 @pytest.mark.parametrize(
     ("role", "part", "test"),
     [
+        ("selector", Smallest, "test_the_answer_beats_a_constant"),
+        ("selector", Overconfident, "test_gives_fitted_rivals_likeliest_first"),
         ("proposer", Unseeded, "test_repeats_with_the_same_seed"),
         ("proposer", Forgetful, "test_goes_on_from_its_state"),
         ("proposer", Unstorable, "test_goes_on_from_its_state"),
