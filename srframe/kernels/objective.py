@@ -8,8 +8,8 @@ import numpy as np
 from srframe.kernels.interpreter import CODE, SLOTS, Machine, backward, forward
 from srframe.kernels.jit import inlined, inner
 from srframe.kernels.nodes import CONSTANT, VARIABLE
-from srframe.kernels.rows import Packed
-from srframe.kernels.simd import dot, each, finite_part, load, store, total
+from srframe.kernels.rows import Packed, ResidualMap
+from srframe.kernels.simd import BLOCK, dot, each, finite_part, load, store, total
 from srframe.kernels.vecmath import asinh, exp, hypot_one, log
 from srframe.links import SMALLEST_RATE, Kind
 
@@ -40,6 +40,8 @@ def linearise(
     call for an expression; later calls skip the subtrees that no parameter moves.
     """
     machine, rows, jacobian = objective.machine, objective.rows, objective.jacobian
+    if rows.residual_map is not None:
+        return _linearise_mapped(objective, rows.residual_map, size, count, point[0], normal[0])
     is_kept = len(rows.target) <= SLOTS
     loss = 0.0
     for group in range(len(rows.group_starts) - 1):
@@ -72,6 +74,49 @@ def linearise(
                         normal[group, j, k] += dot(jacobian[j], jacobian[k], filled)
                 filled = 0
     return max(loss, 0.0)  # A deviance may round to below zero.
+
+
+@inner
+def _linearise_mapped(
+    objective: Objective,
+    residual_map: ResidualMap | None,
+    size: int,
+    count: int,
+    point: np.ndarray,
+    normal: np.ndarray,
+) -> float:
+    """For rows of one group, whose residuals fill fewer than `SLOTS` blocks."""
+    if residual_map is None:  # Numba drops the rest, so other fits do not compile it.
+        return 0.0
+    machine, rows, jacobian = objective.machine, objective.rows, objective.jacobian
+    matrix, blocks = residual_map.matrix, len(residual_map.offsets)
+    for i in range(size if count else 0):
+        if machine.plan[CODE, i] == CONSTANT:
+            machine.numbers[i] = point[objective.parameter_of[i]]
+    for j in range(count + 1):
+        for out in range(blocks):
+            store(jacobian[j, out], load(residual_map.offsets[out]) * (1.0 if j == count else 0.0))
+    for block in range(len(rows.target)):
+        forward(machine, size, rows.columns[block], np.int64(0), np.bool_(False))
+        if not weigh(objective, size, block, np.int64(0), jacobian[count, -1]) < math.inf:
+            return math.inf
+        backward(machine, size, np.int64(0), np.bool_(True))
+        for j in range(count + 1):
+            column = jacobian[j, -1]
+            if j < count:
+                store(column, 0.0)
+                for i in range(size):
+                    if machine.plan[CODE, i] == CONSTANT and objective.parameter_of[i] == j:
+                        store(column, load(column) + finite_part(load(machine.adjoints[i])))
+            for out in range(blocks):
+                sums = load(jacobian[j, out])
+                for lane in range(BLOCK):
+                    sums = sums + load(matrix[block, out, lane]) * column[lane]
+                store(jacobian[j, out], sums)
+    for j in range(count + 1):
+        for k in range(j, count + 1):
+            normal[j, k] = dot(jacobian[j], jacobian[k], blocks)
+    return normal[count, count] if normal[count, count] < math.inf else math.inf
 
 
 @inner

@@ -17,6 +17,13 @@ _TYPICAL_ROWS = 4096
 _LEAST_GROUPS = 12
 
 
+class ResidualMap(NamedTuple):
+    """Turns the rows' errors into other residuals: `offsets` plus `matrix` times the errors."""
+
+    matrix: np.ndarray  # block of rows x block of residuals x row x residual
+    offsets: np.ndarray  # block of residuals x residual
+
+
 class Packed(NamedTuple):
     """Each group of rows is padded to whole blocks with copies that have no weight."""
 
@@ -30,6 +37,7 @@ class Packed(NamedTuple):
     loss: np.ndarray  # The nodes of the loss; none for squared error.
     least_losses: np.ndarray  # block x row: the lowest value that the loss can have
     is_linear: bool  # Whether the residual is the difference of the target and the prediction.
+    residual_map: ResidualMap | None = None  # Kernels are compiled apart for rows that have one.
 
 
 def in_blocks(values: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from scipy.optimize import least_squares, linprog
 
 from srframe.expr import Constant, evaluate, parse
 from srframe.kernels import CONVERGE, EVALUATE_ONLY, Batch, Effort, Rows, Symbols, fit
+from srframe.kernels.mapped import MappedRows
 
 rng = np.random.default_rng(0)
 X = rng.uniform(0.5, 4, (300, 2))
@@ -112,3 +113,18 @@ def test_a_sample_covers_sorted_data():
     sample = Rows(ramp[:, None], ramp).sample(64, np.random.default_rng(0))
     assert len(sample) == 64
     assert np.diff(np.sort([0, *sample.y, 1])).max() < 0.04
+
+
+def test_fits_through_a_linear_map_match_scipy():
+    matrix, offsets = np.random.default_rng(1).normal(size=(45, len(X))), NOISE[:45]
+    rows = MappedRows(X, DECAY + NOISE, matrix, offsets)
+    starts = (Constant("c0", start=1.0), Constant("c1", start=-1.0), Constant("c2", start=0.0))
+    formula, loss = fitted("c0*exp(c1*x)*z + c2", rows, starts)
+    expected = least_squares(
+        lambda c: offsets + matrix @ (rows.y - c[0] * np.exp(c[1] * X[:, 0]) * X[:, 1] - c[2]),
+        [1, -1, 0],
+        xtol=1e-14,
+        ftol=1e-14,
+    )
+    np.testing.assert_allclose(values_of(formula), expected.x, 1e-5)
+    assert loss == pytest.approx(2 * expected.cost / rows.baseline)
