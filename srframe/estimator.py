@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import field, make_dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,14 +18,14 @@ from sklearn.utils import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from srframe.errors import InputError
-from srframe.expr import OPERATORS, Operator, register_operator, to_python
+from srframe.expr import OPERATORS, register_operator, to_python
+from srframe.options import ProblemOptions, SearchOptions, Use
 from srframe.runs import storage
 from srframe.runs.api import load_runs
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Run
 from srframe.tables.headers import SINCE
 from srframe.tables.matrices import MissingValues, column_like, labels_of, matrix_of
-from srframe.tables.missing import SMALLEST_CODE
 from srframe.tables.readers.frames import array_of, named_columns
 from srframe.tables.selection import number_groups
 from srframe.tables.table import list_some
@@ -36,14 +36,22 @@ if TYPE_CHECKING:
     from srframe.problem.spec import ProblemSpec
     from srframe.runs.session import Ended
 
-_PROBLEM_PARAMETERS = (
-    "operators", "loss", "guesses", "template", "constants", "required", "max_size", "max_depth",
-    "validation", "split", "description",
-)  # fmt: skip
-_SMALL_CELLS = 10_000
+_PROBLEM_PARAMETERS = tuple(ProblemOptions.offered(Use.ESTIMATOR))
+_SEARCH_PARAMETERS = tuple(SearchOptions.offered(Use.ESTIMATOR))
+_CHECKED_CELLS = 10_000
 
 
-class SymbolicRegressor(RegressorMixin, BaseEstimator):
+def _parameters() -> Any:
+    """A base class whose `__init__` stores each option, as scikit-learn requires."""
+    declared = {name: getattr(SearchOptions, name) for name in _SEARCH_PARAMETERS}
+    declared |= {name: getattr(ProblemOptions, name) for name in _PROBLEM_PARAMETERS}
+    defaults: dict[str, Any] = {n: v if isinstance(v, str) else None for n, v in declared.items()}
+    defaults |= {"random_state": 0, "n_jobs": None, "out": None, "verbose": False}
+    fields = [(n, Any, field(default=v, kw_only=n != "pipeline")) for n, v in defaults.items()]
+    return make_dataclass("Parameters", fields, repr=False, eq=False)
+
+
+class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Finds a formula for y in the columns of X. The parameters are those of `srframe run`.
 
     `constants` is as in a problem file, and `settings` is `--set`. Nothing is saved unless `out`
@@ -54,65 +62,6 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     >>> model.sympy()
     3/x1
     """
-
-    def __init__(
-        self,
-        pipeline: str = "auto",
-        *,
-        preset: str | None = None,
-        time_limit: float | None = None,
-        max_candidates: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-        operators: str | Sequence[str] | None = None,
-        custom_operators: Mapping[str, str] | Sequence[Operator] | None = None,
-        loss: str | None = None,
-        guesses: str | Sequence[str] | None = None,
-        template: str | None = None,
-        constants: Mapping[str, Any] | None = None,
-        required: Sequence[str] | None = None,
-        max_size: int | None = None,
-        max_depth: int | None = None,
-        validation: float | None = None,
-        split: str | None = None,
-        description: str = "",
-        missing: Any = None,
-        llm: str | None = None,
-        model: str | None = None,
-        knowledge: str | None = None,
-        learn: str | None = None,
-        settings: Mapping[str, Any] | None = None,
-        out: str | Path | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.pipeline = pipeline
-        self.preset = preset
-        self.time_limit = time_limit
-        self.max_candidates = max_candidates
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
-        self.operators = operators
-        self.custom_operators = custom_operators
-        self.loss = loss
-        self.guesses = guesses
-        self.template = template
-        self.constants = constants
-        self.required = required
-        self.max_size = max_size
-        self.max_depth = max_depth
-        self.validation = validation
-        self.split = split
-        self.description = description
-        self.missing = missing
-        self.llm = llm
-        self.model = model
-        self.knowledge = knowledge
-        self.learn = learn
-        self.settings = settings
-        self.out = out
-        self.verbose = verbose
 
     def fit(
         self,
@@ -213,8 +162,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         formulas = [run.equation(index).formula for run in self._fitted_runs()]
         columns, count = self._columns(X, formulas)
         numbers = None if groups is None else self._group_numbers(count, groups)
-        jobs = self._jobs() if count > _SMALL_CELLS else 1
-        values = [formula.on_columns(columns, count, numbers, jobs) for formula in formulas]
+        values = [formula.on_columns(columns, count, numbers, self._jobs()) for formula in formulas]
         return values[0] if len(values) == 1 else np.column_stack(values)
 
     def predict_interval(
@@ -349,47 +297,28 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         self.operators_ = [OPERATORS[op] for op in sorted(used) if OPERATORS[op] not in BUILT_IN]
 
     def _fitted_runs(self) -> list[Run]:
-        if "runs_" not in vars(self):  # scikit-learn's own check takes longer than a small table.
-            check_is_fitted(self, "runs_")
+        check_is_fitted(self, "runs_")
         return self.runs_
 
     def _columns(
         self, X: Any, formulas: list[Formula], more: Iterable[int] = ()
     ) -> tuple[Any, int]:
-        """The checked columns by position, and their length.
-
-        Of a large table only those that the formulas read: the others would take most of the time.
-        """
-        is_plain = (
-            type(X) is np.ndarray
-            and X.dtype == np.float64
-            and X.shape[1:] == (self.n_features_in_,)
-            and X.size > 0
-            and "feature_names_in_" not in vars(self)
-        )
-        is_tame = is_plain and self.missing is None and X.size <= _SMALL_CELLS
-        if is_tame and np.count_nonzero(abs(X) < SMALLEST_CODE) == X.size:
-            return X.T, len(X)
+        """The columns that the formulas read, by position, and their length."""
         missing, headers = MissingValues(self.missing), list(formulas[0].symbols.values())
         places = {place for formula in formulas for place in formula.places} | set(more)
-        if is_plain or (named := named_columns(X)) is None:
-            if not is_plain:
-                checks = {"dtype": np.float64, "reset": False, "ensure_all_finite": False}
-                X = validate_data(self, array_of(X), **checks)
+        if (named := named_columns(X)) is None:
+            checks = {"dtype": np.float64, "reset": False, "ensure_all_finite": False}
+            X = validate_data(self, array_of(X), **checks)
             columns, count = X.T, len(X)
         else:
             self._check_labels(X, [label for label, _ in named])
             count = len(named[0][1])
-            if count * len(named) <= _SMALL_CELLS:
-                columns = np.array(
-                    [column_like(v, h) for (_, v), h in zip(named, headers, strict=True)]
-                )
-            else:
-                columns = {k: column_like(named[k][1], headers[k]) for k in places}
-        if count * len(headers) <= _SMALL_CELLS:
-            missing.check_finite(columns)
+        # Checking the other columns of a large table would take most of the time.
+        checked = range(len(headers)) if count * len(headers) <= _CHECKED_CELLS else places
+        if named is not None:
+            columns = {k: column_like(named[k][1], headers[k]) for k in checked}
         spans = self.runs_[0].ranges
-        return {k: missing.as_nan(columns[k], headers[k], spans[k]) for k in places}, count
+        return {k: missing.as_nan(columns[k], headers[k], spans[k]) for k in checked}, count
 
     def _check_labels(self, X: Any, labels: list[str]) -> None:
         known = self.column_labels_ or list(getattr(self, "feature_names_in_", ()))
@@ -424,12 +353,9 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        names = ("pipeline", "preset", "time_limit", "max_candidates", "device", "llm", "model")
-        paths = {name: getattr(self, name) for name in ("knowledge", "learn")}
         return RunOptions.from_config(
             None,
-            **{name: getattr(self, name) for name in (*names, "settings")},
-            **{name: path and str(path) for name, path in paths.items()},
+            **{name: getattr(self, name) for name in _SEARCH_PARAMETERS},
             seed=int(seed),
             jobs=None if self.n_jobs in (None, -1) else self._jobs(),
         )
@@ -439,10 +365,12 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
 
         return ProblemSpec.read(
             None,
-            **{name: getattr(self, name) for name in _PROBLEM_PARAMETERS},
-            custom_operators=self._register_operators(),
-            units=units,
-            columns=descriptions,
+            **{name: getattr(self, name) for name in _PROBLEM_PARAMETERS}
+            | {
+                "custom_operators": self._register_operators(),
+                "units": units,
+                "columns": descriptions,
+            },
         )
 
     def _register_operators(self) -> dict[str, Any]:

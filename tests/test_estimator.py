@@ -97,3 +97,12 @@ def test_a_large_table_is_checked_in_the_columns_that_the_formula_reads(table):
         model.predict(table(X))
     with pytest.raises(ValueError, match=r"features|columns"):
         model.predict(table(X[:, :3]))
+
+
+def test_each_declared_option_is_a_flag_a_key_and_a_parameter():
+    flags = srframe("run", "--help").stdout
+    parameters = SymbolicRegressor().get_params()
+    for name, option in (ProblemOptions.offered() | SearchOptions.offered()).items():
+        assert (f"--{(option.flag or name).replace('_', '-')} " in flags) == bool(option.help)
+        assert name in ProblemSpec.model_fields | RunOptions.model_fields
+        assert (name in parameters) == (Use.ESTIMATOR in option.use)

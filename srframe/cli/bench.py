@@ -11,6 +11,8 @@ from typer import Argument, Option
 
 from srframe.cli import options
 from srframe.errors import InputError
+from srframe.options import Use, settings_in
+from srframe.tables.lists import split_list
 
 if TYPE_CHECKING:
     from srframe.bench.comparison import Comparison
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 ByProblem = Annotated[bool, Option("--by-problem", help="Add a row for each problem.")]
 
 
+@options.with_options(Use.BENCH)
 def bench(
     suite: Annotated[
         str, Argument(help="A suite (see `srframe plugins`), a folder of problems or a suite file.")
@@ -49,36 +52,23 @@ def bench(
     ] = 0.0,
     irrelevant: Annotated[int, Option(metavar="N", help="Irrelevant columns to add.")] = 0,
     rows: Annotated[int | None, Option(metavar="N", help="Training rows [mostly 200].")] = None,
-    time_limit: options.TimeLimit = None,
-    max_candidates: options.MaxCandidates = None,
     operators: Annotated[
         str | None,
         Option(metavar="LIST|own", help="Operators for all, or each pipeline's own [the suite's]."),
     ] = None,
-    preset: options.Preset = None,
     config: options.Config = None,
     set_: Annotated[
         list[str] | None,
         Option("--set", metavar="[PIPELINE:]KEY=VALUE", help="A setting. Repeatable."),
     ] = None,
-    device: options.Device = None,
-    llm: options.Llm = None,
-    model: options.Model = None,
-    knowledge: options.Knowledge = None,
-    learn: Annotated[
-        str | None, Option(metavar="PATH", help="A base to add to. Runs then go one at a time.")
-    ] = None,
-    jobs: options.Jobs = None,
     cores_per_run: Annotated[int, Option(metavar="N", min=1, help="Cores for each run.")] = 1,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="When a run counts as hung.")
     ] = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Repeat failed runs.")] = False,
     by_problem: ByProblem = False,
     json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Run pipelines on a suite of problems, and compare them."""
     from srframe.bench import comparison, runner
@@ -86,7 +76,8 @@ def bench(
     from srframe.bench.suites import load_suite
     from srframe.core import RunOptions
 
-    names = options.split_list(problems or "")
+    names = split_list(problems or "")
+    scheduler, jobs = shared.pop("scheduler", None), shared.pop("jobs", None)
     if list_problems:
         options.announce_unused("--list runs nothing", pipeline=pipeline, out=out)
         _list(load_suite(suite).select(names, part, every), json)
@@ -95,15 +86,12 @@ def bench(
         options.announce_unused("the cluster's workers set how many runs go at a time", jobs=jobs)
     if out is None:
         raise InputError("Name a folder for the results with --out DIR.")
-    shared = {
-        "time_limit": time_limit, "max_candidates": max_candidates, "preset": preset,
-        "device": device, "llm": llm, "model": model, "knowledge": knowledge, "learn": learn,
-        "jobs": cores_per_run,
-    }  # fmt: skip
     with redirect_stdout(sys.stderr):  # Some packages print when they are imported.
         trials = runner.plan(
             suite,
-            _pipelines(pipeline or [], config, options.parse_settings(set_), shared),
+            _pipelines(
+                pipeline or [], config, settings_in(set_ or []), shared | {"jobs": cores_per_run}
+            ),
             problems=names,
             part=part,
             every=every,
@@ -111,7 +99,7 @@ def bench(
             conditions=Conditions.checked(
                 {"track": track, "noise": noise, "irrelevant": irrelevant, "rows": rows}
             ),
-            operators=[] if operators == "own" else options.split_list(operators or "") or None,
+            operators=[] if operators == "own" else split_list(operators or "") or None,
         )
     workers = max(RunOptions.checked({"jobs": jobs}).threads // cores_per_run, 1)
     outcomes: list[Outcome] = []

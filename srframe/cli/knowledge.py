@@ -10,6 +10,8 @@ from typer import Argument, Option
 
 from srframe.cli import options
 from srframe.errors import InputError
+from srframe.options import pairs
+from srframe.tables.lists import split_list
 
 if TYPE_CHECKING:
     from srframe.knowledge import Entry
@@ -19,13 +21,12 @@ app = typer.Typer(help="List, search, check and extend knowledge bases.", no_arg
 Base = Annotated[
     str | None, Argument(metavar="[PATH|NAME]", help="A TOML file, a folder or a shipped base.")
 ]
+Knowledge = Annotated[str | None, Option(metavar="PATH|NAME", help="The same as the argument.")]
 _say = partial(typer.echo, err=True)
 
 
 @app.command("list")
-def list_(
-    base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False
-) -> None:
+def list_(base: Base = None, knowledge: Knowledge = None, json: options.Json = False) -> None:
     """List the shipped bases, or the entries of one."""
     from srframe.knowledge.files import load_entries, locate, read_base
 
@@ -48,7 +49,7 @@ def list_(
 def search(
     query: Annotated[str, Argument(help="What to look for, in plain words.")],
     base: Base = None,
-    knowledge: options.Knowledge = None,
+    knowledge: Knowledge = None,
     top: Annotated[int, Option("--top", "-k", min=1, help="How many entries to show.")] = 5,
     embedder: Annotated[
         str | None, Option(metavar="NAME", help="A sentence model, or none to compare words.")
@@ -69,9 +70,7 @@ def search(
 
 
 @app.command()
-def check(
-    base: Base = None, knowledge: options.Knowledge = None, json: options.Json = False
-) -> None:
+def check(base: Base = None, knowledge: Knowledge = None, json: options.Json = False) -> None:
     """Name every fault by file, entry and field. Exits with 2 if there is one."""
     from srframe.knowledge.files import read_base
 
@@ -106,7 +105,7 @@ def add(
     llm: Annotated[
         str, Option(metavar="URL|embedded|none", help="A model to name and explain the parts.")
     ] = "none",
-    model: options.Model = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="That model's name.")] = None,
     json: options.Json = False,
 ) -> None:
     """Split a formula into entries, and add those that the base lacks."""
@@ -120,9 +119,9 @@ def add(
     split = partial(
         entries_from_formula,
         formula,
-        options.split_pairs(meanings, "--meanings"),
-        options.split_pairs(units, "--units"),
-        options.split_list(constants),
+        pairs(meanings),
+        pairs(units),
+        split_list(constants),
         source,
     )
     if llm == "none":

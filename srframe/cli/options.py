@@ -1,102 +1,64 @@
-"""Options that several commands share, and the parsing of their lists.
+"""Gives commands the flags of the declared options, and has what several commands share."""
 
-An option that was not given is None, so that a problem file or `--config` can supply it.
-"""
-
+import inspect
 import json
-import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from srframe.errors import InputError
-from srframe.tables.lists import split_list
+from srframe import options
+from srframe.options import ProblemOptions, SearchOptions, Use
 
-Pipeline = Annotated[
-    str | None, Option(metavar="NAME", help="auto (the default), srllm, mci or a plugin.")
-]
-Preset = Annotated[
-    str | None, Option(metavar="NAME", help="'paper' runs a method as it was published.")
-]
+Command = Callable[..., None]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
-Set = Annotated[
-    list[str] | None,
-    Option(
-        "--set", metavar="KEY=VALUE", help="One setting, such as llm.concurrency=4. Repeatable."
-    ),
-]
-TimeLimit = Annotated[
-    float | None, Option(metavar="SECONDS", help="Time for the search and the final fit [60].")
-]
-MaxCandidates = Annotated[
-    int | None, Option(metavar="N", min=1, help="Stop after this many candidate formulas.")
-]
-Seed = Annotated[int | None, Option(metavar="N", min=0, help="Seed of the random choices [0].")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Cores to use [all].")]
-Device = Annotated[str | None, Option(metavar="cpu|cuda", help="Where networks run [cpu].")]
-Operators = Annotated[
-    str | None, Option(metavar="LIST", help='Use only these operators, as in "+,-,*,/,exp".')
-]
-Llm = Annotated[
-    str | None,
-    Option(
-        metavar="URL|embedded|none",
-        help="The language model's server [SRFRAME_LLM_URL, else the pipeline's default].",
-    ),
-]
-Model = Annotated[str | None, Option(metavar="NAME", help="The language model's name.")]
-Knowledge = Annotated[str | None, Option(metavar="PATH|NAME", help="A knowledge base to draw on.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved run.")]
 Index = Annotated[int | None, Option(metavar="N", help="Use formula N of the front or the rivals.")]
-Inputs = Annotated[
-    str | None, Option(metavar="COLS", help="The input columns [all other columns of numbers].")
-]
-Group = Annotated[
-    str | None, Option(metavar="COL", help="Fit one form, with constants for each value of COL.")
-]
-Weights = Annotated[str | None, Option(metavar="COL", help="A column of row weights.")]
-Errors = Annotated[
-    str | None, Option(metavar="COL", help="A column with the target's measurement errors.")
-]
-Loss = Annotated[
-    str | None,
-    Option(
-        metavar="NAME|FORMULA",
-        help="auto, squared, absolute, relative, robust, poisson, bernoulli, or a formula in "
-        "prediction and target.",
-    ),
-]
-Define = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME=FORMULA",
-        help='An operator of your own, in a (and b): "gauss=exp(-a**2)". Repeatable.',
-    ),
-]
-Test = Annotated[
-    Path | None, Option(metavar="FILE", help="A table to report errors on. It steers nothing.")
-]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of an Excel workbook.")]
-Decimal = Annotated[
-    str | None, Option(metavar="MARK", help="The decimal mark, where 1,500 is ambiguous.")
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="A text file's encoding, such as cp1252 [utf-8].")
-]
-Missing = Annotated[
-    str | None,
-    Option(
-        metavar="VALUES",
-        help='What stands for a missing value, as in "-1,n.d.", or none [a far -999 or the like].',
-    ),
-]
-Learn = Annotated[
-    str | None, Option(metavar="PATH", help="A knowledge base to add what is found to.")
-]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def with_options(use: Use | None = None, only: str = "") -> Callable[[Command], Command]:
+    """Add all flags, or those with that use, or `only` those named, with spaces between.
+
+    The command's last parameter takes as keywords those that were given.
+    """
+    declared = ProblemOptions.offered(use) | SearchOptions.offered(use)
+    declared = {name: option for name, option in declared.items() if option.help}
+    declared = {name: declared[name] for name in only.split()} or declared
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def reading(**values: Any) -> None:
+            given = {name: values.pop(name) for name in declared}
+            command(
+                **values, **{n: _read(declared[n], v) for n, v in given.items() if v is not None}
+            )
+
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [*own, *(_parameter(name, option) for name, option in declared.items())]
+        reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        reading.__annotations__ = {each.name: each.annotation for each in parameters}
+        return reading
+
+    return decorate
+
+
+def _parameter(name: str, option: options.Option) -> inspect.Parameter:
+    """All are text here. They are checked with the values from files, and in the same words."""
+    flag = "--" + (option.flag or name).replace("_", "-")
+    kind = list[str] | None if option.repeats else str | None
+    annotation = Annotated[kind, Option(flag, metavar=option.metavar, help=option.help)]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _read(option: options.Option, typed: Any) -> Any:
+    is_list = option.repeats and option.read in (options.names, options.pairs)
+    return option.read(",".join(typed) if is_list else typed)
 
 
 def announce_unused(reason: str, **given: Any) -> None:
@@ -106,31 +68,7 @@ def announce_unused(reason: str, **given: Any) -> None:
             typer.echo(f"--{name.replace('_', '-')} is not used: {reason}.", err=True)
 
 
-def split_pairs(text: str | None, option: str) -> dict[str, str]:
-    """Split "m=kg,v=m/s" into names and values."""
-    return dict(_split_pair(item, option) for item in split_list(text or ""))
-
-
-def parse_settings(items: Iterable[str] | None) -> dict[str, Any]:
-    """Read `--set` options. A value is TOML where it can be, and text otherwise."""
-    settings = {}
-    for item in items or ():
-        key, text = _split_pair(item, "--set")
-        try:
-            settings[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key] = text
-    return settings
-
-
 def print_json(value: Any) -> None:
     """Print strict JSON, in which a number that is not finite becomes null."""
     strict = json.loads(json.dumps(value), parse_constant=lambda _: None)
     typer.echo(json.dumps(strict, indent=2))
-
-
-def _split_pair(item: str, option: str) -> tuple[str, str]:
-    name, equals, value = item.partition("=")
-    if not equals or not name.strip():
-        raise InputError(f"{option} takes NAME=VALUE, but got {item!r}.")
-    return name.strip(), value.strip()

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from srframe.cli import options as shared
-from srframe.tables.lists import split_values
+from srframe.options import Use
 
 if TYPE_CHECKING:
     from srframe.runs.record import Run
@@ -25,6 +25,7 @@ def show(
     print_runs(runs, as_json, is_several=len(runs) > 1, index=index)
 
 
+@shared.with_options(Use.PREDICT)
 def predict(
     folder: shared.RunFolder,
     data: Annotated[Path, Argument(metavar="DATA", help="A table with the formula's inputs.")],
@@ -33,10 +34,7 @@ def predict(
         Option(metavar="LEVEL", help="Add the columns lower, upper and outside, as with 0.95."),
     ] = None,
     index: shared.Index = None,
-    sheet: shared.Sheet = None,
-    decimal: shared.Decimal = None,
-    encoding: shared.Encoding = None,
-    missing: shared.Missing = None,
+    **reading: Any,
 ) -> None:
     """Print a CSV with the formula's value on each row of a table."""
     from srframe.report.predictions import predict_table, write_csv
@@ -47,10 +45,7 @@ def predict(
     formula = runs[0].best.formula
     table = read_table(
         data,
-        sheet=sheet,
-        decimal=decimal,
-        encoding=encoding,
-        missing=None if missing is None else split_values(missing),
+        **reading,
         labels=[formula.group],
         spans=dict(zip(formula.names.values(), runs[0].ranges, strict=True)),
         keeps_empty_rows=True,

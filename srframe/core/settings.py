@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field
 
 from srframe.errors import InputError
+from srframe.options import SearchOptions
 from srframe.problem.validated import Validated
 from srframe.threads import usable_cores
 
@@ -45,28 +46,13 @@ class FinishSettings(Settings):
     shapes: bool = Field(default=True, description="Fit the standard shapes beside the search.")
 
 
-class RunOptions(Settings):
+class RunOptions(SearchOptions, Settings):
     """Everything about a run but its problem.
 
     `settings` has dotted keys: "proposer.batch_size", "llm.concurrency". A role alone, such as
     "scorer", names the part to use for it, as a plugin or as "module:Class".
     """
 
-    pipeline: str = "auto"
-    preset: str | None = None
-    settings: dict[str, Any] = Field(default_factory=dict)
-    time_limit: float | None = Field(
-        default=None, gt=0
-    )  # 60 s, unless only candidates are limited.
-    max_candidates: int | None = Field(default=None, gt=0)
-    seed: int = Field(default=0, ge=0)
-    jobs: int | None = Field(default=None, gt=0)
-    device: Literal["cpu", "cuda"] = "cpu"
-    scheduler: str | None = None
-    llm: str | None = None
-    model: str | None = None
-    knowledge: str | None = None
-    learn: str | None = None
     guesses: tuple[str, ...] = ()
     module_paths: tuple[str, ...] = ()  # Folders in which "module:Class" is also looked for.
 

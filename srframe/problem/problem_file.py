@@ -10,6 +10,7 @@ import numpy as np
 
 from srframe.errors import InputError
 from srframe.expr import parse
+from srframe.options import ProblemOptions, Use
 from srframe.problem.problem import Problem
 from srframe.problem.spec import ProblemSpec
 from srframe.problem.study import HeldRows, Study, pose, register_operators
@@ -20,10 +21,11 @@ from srframe.tables.selection import complete_rows, fault_of, number_groups, sel
 from srframe.tables.table import Column, Table, list_some
 from srframe.tables.times import as_elapsed, holds_times, refuse_midnight, times_of
 
-_FOR_A_SEARCH = (
-    "guesses", "template", "operators", "required", "max_size", "max_depth", "validation", "split",
+# What steers a search, and so has no bearing on a fit of given formulas.
+_FOR_A_SEARCH = [
+    *ProblemOptions.offered(Use.ESTIMATOR).keys() - ProblemOptions.offered(Use.FIT),
     "split_by",
-)  # fmt: skip
+]
 
 
 def load_problems(path: str | Path, *, seed: int = 0, **given: Any) -> list[Study]:
@@ -53,7 +55,7 @@ def study_for_formulas(
             update={"inputs": [c.header for c in table.columns if c.header in named]}
         )
     (study,) = studies_of(table, spec)
-    if idle := [name for name in _FOR_A_SEARCH if getattr(spec, name)]:
+    if idle := [name for name in sorted(_FOR_A_SEARCH) if getattr(spec, name)]:
         note = f"Not used, as fitting a given formula is no search: {', '.join(idle)}."
         study = replace(study, notes=(*study.notes, note))
     columns = {column.name: column.label for column in study.problem.inputs}
@@ -122,7 +124,7 @@ def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
 def _read(spec: ProblemSpec) -> Table:
     assert spec.data is not None
     labels = [spec.group, spec.split_by if spec.split == "group" else None]
-    options = {name: getattr(spec, name) for name in ("sheet", "decimal", "encoding", "missing")}
+    options = {name: getattr(spec, name) for name in ProblemOptions.offered(Use.PREDICT)}
     return read_table(spec.data, labels=labels, **options)
 
 

@@ -3,21 +3,15 @@
 import math
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from srframe.errors import InputError
 from srframe.expr import Constant
+from srframe.options import ProblemOptions
 from srframe.problem.validated import Validated
 from srframe.tables.headers import unit_for
-from srframe.tables.lists import split_list, split_values
-
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda v: split_list(v) if isinstance(v, str) else v)
-]
-Formulas = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Values = Annotated[tuple[str, ...], BeforeValidator(split_values)]
 
 
 class ColumnSpec(Validated):
@@ -39,38 +33,7 @@ class ConstantSpec(Validated):
         return Constant(name, self.unit, low, high, self.start, self.scope, self.description)
 
 
-class ProblemSpec(Validated):
-    """docs/problems.md describes each field."""
-
-    data: Path | None = None
-    test: Path | None = None
-    sheet: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    missing: Values | None = None
-    name: str = ""
-    description: str = ""
-    domain: str = ""
-    target: Names = ()
-    inputs: Names | None = None
-    group: str | None = None
-    weights: str | None = None
-    errors: str | None = None
-    units: dict[str, str] = Field(default_factory=dict)
-    columns: dict[str, Any] = Field(default_factory=dict)
-    constants: dict[str, Any] = Field(default_factory=dict)
-    operators: Names | None = None
-    custom_operators: dict[str, Any] = Field(default_factory=dict)
-    loss: str | None = None
-    template: str | None = None
-    guesses: Formulas = ()
-    required: Names = ()
-    max_size: int | None = None
-    max_depth: int | None = None
-    validation: float | None = Field(None, gt=0, lt=1)
-    split: Literal["random", "group", "time"] | None = None
-    split_by: str | None = None
-
+class ProblemSpec(ProblemOptions, Validated):
     @classmethod
     def read(cls, path: str | Path | None, **given: Any) -> "ProblemSpec":
         """What a problem file says, or just a data file's path, with `given` on top."""

@@ -1,8 +1,8 @@
 """A problem as a user poses it, with the rows that are kept from the search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,28 +71,23 @@ def pose(
     if spec.template is not None:
         template = parse(in_symbols(spec.template, columns, names), columns, names, holes=True)
     labels, numbers = ((), None) if groups is None else number_labels(groups)
-    problem = Problem(
-        X,
-        y,
-        tuple(inputs),
-        output,
+    resolved: dict[str, Any] = dict(  # noqa: C408
+        inputs=tuple(inputs),
+        target=output,
         weights=_weights(weights, errors),
         groups=numbers,
         group_labels=labels,
         loss=None if spec.loss == "auto" else spec.loss,
         strict_units=is_strict,
         constants=tuple(constants),
-        operators=spec.operators,
         custom_operators=operators,
         required=tuple(inputs[_place(name, headers, "required")].name for name in spec.required),
-        max_size=spec.max_size,
-        max_depth=spec.max_depth,
         template=template,
-        name=spec.name,
-        description=spec.description,
-        domain=spec.domain,
         has_errors=errors is not None,
     )
+    # An option that is also a field of the Problem goes there as it is.
+    as_given = {f.name: getattr(spec, f.name) for f in fields(Problem) if hasattr(spec, f.name)}
+    problem = Problem(X, y, **as_given | resolved)
     guesses = tuple(in_symbols(text, columns, names) for text in spec.guesses)
     for text in guesses:
         problem.parse(text)

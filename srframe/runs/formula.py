@@ -72,8 +72,6 @@ class Formula:
     ) -> np.ndarray:
         """Like `predict`, where `columns[k]` is an array of `count` floats for k in `places`."""
         value_of = self._evaluator
-        if count <= _BLOCK_ROWS and self._gives_new_arrays:
-            return value_of(columns, groups)
         predictions = np.empty(count)
 
         def fill(start: int, stop: int) -> None:
@@ -88,11 +86,6 @@ class Formula:
     @cached_property
     def _evaluator(self) -> Evaluator:
         return evaluator(self.explicit, {name: k for k, name in enumerate(self.symbols)})
-
-    @cached_property
-    def _gives_new_arrays(self) -> bool:
-        """A lone input would be a view of the caller's table, and a constant a single number."""
-        return bool(self.explicit.args and self.explicit.variables)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -70,17 +70,13 @@ class MissingValues:
         self.named = None if given is None else split_values(given)
         self.takes_nan = "nan" in map(str.lower, self.named or ())
 
-    def check_finite(self, values: np.ndarray) -> None:
-        if np.count_nonzero(np.isfinite(values)) < values.size:  # For scikit-learn's own message.
-            assert_all_finite(values, allow_nan=self.takes_nan, input_name="X")
-
     def as_nan(self, values: np.ndarray, header: str, span: Span) -> np.ndarray:
         """An input of a prediction, whose training values had this span."""
         if values.strides[0] >= _CACHE_LINE:  # Each pass would fetch a line for each value.
             values = values.copy()
         if self.named is None and len(values) and is_ordinary(values.min(), values.max()):
             return values
-        self.check_finite(values)
+        assert_all_finite(values, allow_nan=self.takes_nan, input_name="X")
         rows, _ = self._marked(values, header, span)
         return values if rows is None else np.where(rows, np.nan, values)
 

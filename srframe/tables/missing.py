@@ -29,7 +29,6 @@ _LOW = [
 _LOW += [-99999, -999999, -9999999]
 _HIGH = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 9.969209968386869e36]
 CODES = frozenset(float(kind(code)) for code in _LOW + _HIGH for kind in (float, np.float32))
-SMALLEST_CODE = min(map(abs, CODES))
 _FAR = 6  # Times the widest step between the other values, or for a high code times their range.
 _LEAST_BELOW_A_HIGH_CODE = 8  # 9, 99 and 999 may be a series.
 

@@ -1,7 +1,7 @@
 """`srframe-carfollowing`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -59,22 +59,15 @@ def extract(
 
 
 @app.command()
+@shared.with_options(only="preset settings time_limit max_candidates seed jobs llm model knowledge")
 def search(
     pairs: PairTable,
     held_out: Annotated[
         float, Option(min=0, max=0.95, help="The share of pairs that only judges the result.")
     ] = 0.5,
-    preset: shared.Preset = None,
-    settings: shared.Set = None,
-    time_limit: shared.TimeLimit = None,
-    max_candidates: shared.MaxCandidates = None,
-    seed: shared.Seed = None,
-    jobs: shared.Jobs = None,
-    llm: shared.Llm = None,
-    model: shared.Model = None,
-    knowledge: shared.Knowledge = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to save the run.")] = None,
     as_json: shared.Json = False,
+    **given: Any,
 ) -> None:
     """Search for a model, and compare it with the classics on pairs that were left out."""
     from srframe.core import RunOptions
@@ -83,18 +76,7 @@ def search(
     from srframe_carfollowing import search as searching
     from srframe_carfollowing.plots import plot_pairs
 
-    options = RunOptions.from_config(
-        None,
-        preset=preset,
-        settings=shared.parse_settings(settings),
-        time_limit=time_limit,
-        max_candidates=max_candidates,
-        seed=seed,
-        jobs=jobs,
-        llm=llm,
-        model=model,
-        knowledge=knowledge,
-    )
+    options = RunOptions.from_config(None, **given)
     folder = new_folder(out)
     _require_new(folder / PLOT_FILE)
     with ProgressView() as view:
