@@ -2,13 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from commands import noise, predictions, uniform, write_table
+from commands import noise, predictions, srframe, uniform, write_table
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from srframe import SymbolicRegressor
+from srframe.core import RunOptions
+from srframe.options import ProblemOptions, SearchOptions, Use
+from srframe.problem.spec import ProblemSpec
 
 M, V = uniform(2)
 X = pd.DataFrame({"m": M, "v": V})

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import reference
 from commands import noise, srframe, uniform, write_table
 from scripted_llm import ScriptedLlm
 
@@ -24,6 +25,10 @@ WITH_EXAMPLES = [
     for path in sorted(ROOT.glob("srframe/**/*.py"))
     if b">>> " in path.read_bytes()
 ]
+PRINTED = {
+    "dynamical_system": r"d_hares = [^\n]*lynxes.*d_lynxes = [^\n]*hares",
+    "several_experiments": r"Vmax\*substrate/\(K \+ substrate\).*wild type +9\.5",
+}
 COMMAND_FOR_TOML = {  # By the first key. Any other is a problem file.
     "version": "srframe knowledge check snippet.toml",
     "pipeline": "srframe run data.csv --config snippet.toml",
@@ -73,7 +78,11 @@ def test_the_snippets_run(page, short_searches, server, monkeypatch):
         for line in code.replace("\\\n", "").splitlines():
             if not line.startswith(("#", "make ")):  # `make test` is what runs this.
                 program, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
-                assert program == "srframe" and srframe(*arguments).stdout
+                assert program == "srframe"
+                printed = srframe(*arguments).stdout
+                # A search or a fit ends in the target's formula.
+                has_formula = re.search(r"^[^\n=]+ = .*\w|\"expression\"", printed, re.MULTILINE)
+                assert has_formula if arguments[0] in ("run", "resume", "fit", "show") else printed
     for service in context.services.values():
         service.close()
 
@@ -85,6 +94,10 @@ def test_the_docstrings_examples_hold(name):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_the_examples_run(script, capsys):
+def test_the_examples_print_what_they_promise(script, capsys):
     runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out
+    assert re.search(PRINTED[script.stem], capsys.readouterr().out, re.DOTALL)
+
+
+def test_the_reference_agrees_with_the_docstrings():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page()

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from srframe.core import Context, Listener, RunOptions, build_part, registry
+from srframe.core import Context, Listener, RunOptions, for_fitting, registry
 from srframe.core.compiling import compiling_announced
 from srframe.errors import InputError
 from srframe.expr import Expression, constant, name_constants, parse
 from srframe.kernels import Batch, Effort, fit
+from srframe.kernels.effort import EXACT_LOSS
 from srframe.kernels.nodes import CONSTANT
 from srframe.objective.evidence import uncertainty_of
 from srframe.objective.uncertainty import Uncertainty
@@ -22,7 +23,6 @@ _MIXING_ROUNDS, _MIXING_EFFORT = 12, Effort(iterations=25, most_iterations=100, 
 _POPULATION, _CHILDREN, _FINALISTS = 24, 128, 4
 _MOST_POLISHES = 20
 _SAME_LOSS = 1e-7  # The relative difference under which two fits count as one.
-_ROUNDING_LOSS = 1e-27
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ def fit_formula(
     )
     expression = problem.link.fitted_formula(expression)
     options = RunOptions.checked({"seed": seed, "jobs": jobs})
-    context = Context(problem, options, listeners=listeners)
+    context, parts = for_fitting(problem, calibrator, options, listeners)
     with compiling_announced(context.notify):
-        part = build_part(context, "calibrator", calibrator, {})
+        part = parts["calibrator"]
         try:
             given = problem.batch([expression], context.rows)
             fits = part.calibrate(Batch.join([given, _good_starts(given, context)]))
@@ -79,7 +79,7 @@ def fit_formula(
                 f"{expression} is not finite on every row for any constants that were tried. "
                 "Check the formula against the data, or give starting values."
             )
-        is_best = fits.losses <= fits.losses.min() * (1 + _SAME_LOSS) + _ROUNDING_LOSS
+        is_best = fits.losses <= fits.losses.min() * (1 + _SAME_LOSS) + 1e-3 * EXACT_LOSS
         best = fits.batch[int(is_best.argmax())]
         fitted = expression.with_values(_values_by_leaf(expression, best))
     fixed, rows = problem.fixed_constants, problem.rows

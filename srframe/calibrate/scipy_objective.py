@@ -18,7 +18,7 @@ from srframe.kernels.objective import Objective, linearise
 PENALTY = 1e30
 
 
-class Surface:
+class ScipyObjective:
     """The loss of `batch[item]`, and the best point that it has been asked about.
 
     A point has each constant in units of its start, so that scale does not matter. It borrows

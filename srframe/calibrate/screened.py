@@ -10,8 +10,7 @@ from srframe.calibrate.least_squares import LeastSquares
 from srframe.calibrate.two_stage import TwoStage
 from srframe.core import Batch, Fits
 from srframe.kernels import Effort, fit
-
-_EXACT_LOSS = 1e-20
+from srframe.kernels.effort import EXACT_LOSS
 
 
 class Screened(LeastSquares):
@@ -39,13 +38,13 @@ class Screened(LeastSquares):
         ranked = np.argsort(fits.losses, kind="stable")
         ranked = ranked[np.isfinite(fits.losses[ranked]) & (batch.constant_counts[ranked] > 0)]
         best = ranked[: math.ceil(chosen.retried_share * len(batch))]
-        if not len(best) or fits.losses[best[0]] < _EXACT_LOSS:
+        if not len(best) or fits.losses[best[0]] < EXACT_LOSS:
             return fits
         effort = Effort(starts=1 + chosen.retries)
         retried = fit(fits.batch.take(best), effort, context.options.seed, context.jobs)
         fits = _with_better(fits, best, Fits(*retried))
         leader = best[[fits.losses[best].argmin()]]
-        if _EXACT_LOSS < fits.losses[leader[0]] < self._bar:
+        if EXACT_LOSS < fits.losses[leader[0]] < self._bar:
             fits = _with_better(fits, leader, self._two_stage.calibrate(fits.batch.take(leader)))
             self._bar = chosen.record_ratio * float(fits.losses[leader[0]])
         return fits

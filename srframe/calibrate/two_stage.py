@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from srframe.calibrate.scipy_objective import Surface
+from srframe.calibrate.scipy_objective import ScipyObjective
 from srframe.core import Batch, Calibrator, Fits
 from srframe.expr import MAX_CONSTANTS, MAX_NODES
 from srframe.kernels import EVALUATE_ONLY, fit
+from srframe.kernels.effort import EXACT_LOSS
 
-_EXACT_LOSS = 1e-20
 _MOST_SQP_COORDINATES = 64  # SLSQP is cubic in them; many groups go to L-BFGS-B instead.
 
 
@@ -39,32 +39,32 @@ class TwoStage(Calibrator):
                 # A batch can take many seconds. What is left of it stays at its starts.
                 if budget.stop_reason or not budget.seconds_left:
                     break
-                surface = Surface(started, item, values)
-                self._first_stage(surface)
-                if _EXACT_LOSS < surface.best_loss < self.settings.gate:
-                    self._second_stage(surface)
-                if surface.best_loss < losses[item]:
-                    losses[item] = surface.best_loss
-                    surface.write_best()
+                objective = ScipyObjective(started, item, values)
+                self._first_stage(objective)
+                if EXACT_LOSS < objective.best_loss < self.settings.gate:
+                    self._second_stage(objective)
+                if objective.best_loss < losses[item]:
+                    losses[item] = objective.best_loss
+                    objective.write_best()
         by_group = values if batch.rows.group_count > 1 else None
         return Fits(replace(started, group_values=by_group), losses)
 
-    def _first_stage(self, surface: Surface) -> None:
-        _descend(surface, surface.best, "L-BFGS-B", self.settings.iterations, 1e-6)
+    def _first_stage(self, objective: ScipyObjective) -> None:
+        _descend(objective, objective.best, "L-BFGS-B", self.settings.iterations, 1e-6)
 
-    def _second_stage(self, surface: Surface) -> None:
+    def _second_stage(self, objective: ScipyObjective) -> None:
         from scipy.optimize import direct
 
         # DIRECT searches one value a constant, whatever the number of groups.
-        spread, reach = surface.constant_of, self.settings.reach
-        low, high = (bound[: spread.max() + 1] for bound in (surface.low, surface.high))
+        spread, reach = objective.constant_of, self.settings.reach
+        low, high = (bound[: spread.max() + 1] for bound in (objective.low, objective.high))
         low = np.where(np.isfinite(low), low, np.minimum(high, 0) - reach)
         high = np.where(np.isfinite(high), high, np.maximum(low, 0) + reach)
-        starts, is_free, point = [surface.best], low < high, low.copy()
+        starts, is_free, point = [objective.best], low < high, low.copy()
 
         def shared_loss(free: np.ndarray) -> float:
             point[is_free] = free
-            return surface.loss(point[spread])
+            return objective.loss(point[spread])
 
         if is_free.any():
             box = list(zip(low[is_free], high[is_free], strict=True))
@@ -73,18 +73,20 @@ class TwoStage(Calibrator):
             starts.append(point[spread])
         method = "SLSQP" if len(spread) <= _MOST_SQP_COORDINATES else "L-BFGS-B"
         for start in starts:
-            _descend(surface, start, method, self.settings.sqp_iterations, 1e-16)
+            _descend(objective, start, method, self.settings.sqp_iterations, 1e-16)
 
 
-def _descend(surface: Surface, start: np.ndarray, method: str, steps: int, gain: float) -> None:
+def _descend(
+    objective: ScipyObjective, start: np.ndarray, method: str, steps: int, gain: float
+) -> None:
     from scipy.optimize import Bounds, minimize
 
-    is_bounded = np.isfinite([surface.low, surface.high]).any()
+    is_bounded = np.isfinite([objective.low, objective.high]).any()
     minimize(
-        surface.loss_and_gradient,
+        objective.loss_and_gradient,
         start,
         jac=True,
         method=method,
-        bounds=Bounds(surface.low, surface.high) if is_bounded else None,
+        bounds=Bounds(objective.low, objective.high) if is_bounded else None,
         options={"maxiter": steps, "ftol": gain},
     )

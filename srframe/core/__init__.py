@@ -1,12 +1,13 @@
-"""The engine and what a plugin needs: the four roles, batches, settings and pipelines."""
+"""The engine and what a plugin needs: the roles, batches, settings and pipelines."""
 
 from srframe.core.budget import Budget
 from srframe.core.context import Context
 from srframe.core.engine import Engine
 from srframe.core.events import Event, Listener, Notice, Progress
-from srframe.core.fits import Candidate, Fits, Scored
+from srframe.core.fits import Fits, Scored
+from srframe.core.front import Candidate
 from srframe.core.parts import ROLES, Calibrator, Memory, Part, Proposer, Scorer, Selector
-from srframe.core.pipeline import Pipeline, assemble, build_part
+from srframe.core.pipeline import Pipeline, assemble, build_part, for_fitting
 from srframe.core.selection import Rival, Selection
 from srframe.core.settings import RunOptions, Settings
 from srframe.kernels import Batch, Rows
@@ -38,4 +39,5 @@ __all__ = [
     "Settings",
     "assemble",
     "build_part",
+    "for_fitting",
 ]

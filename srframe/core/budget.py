@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 
 class Budget:
+    """The limits on time and on candidates, and what has been spent of them."""
+
     def __init__(
         self,
         time_limit: float | None,
@@ -41,6 +43,7 @@ class Budget:
 
     @property
     def candidates_left(self) -> float:
+        """Infinite if there is no limit on them."""
         return max(self.max_candidates - self.candidates, 0)
 
     @property
@@ -48,9 +51,19 @@ class Budget:
         """Whether the search is over, and neither Ctrl-C nor an error ended it."""
         return self.stop_reason not in (None, "interrupted", "failed")
 
-    def spend_on_nothing(self) -> None:
-        """Count a try that gave no formula as a candidate."""
-        self.candidates += bool(self.candidates_left)
+    def spend(self, candidates: int = 1, unique: int = 0) -> None:
+        """Count work that did not come as proposals, such as a try that gave no formula."""
+        self.candidates += int(min(candidates, self.candidates_left))
+        self.unique += unique
+
+    def keep_back(self, seconds: float) -> None:
+        """End the search so much sooner. A negative number gives time back."""
+        self.reserve = max(self.reserve + seconds, 0.0)
+
+    def count_from_here(self) -> None:
+        """Make the limits extra to what has been spent."""
+        self.time_limit += self.earlier_seconds
+        self.max_candidates += self.candidates
 
     def stop(self, reason: str) -> None:
         """End the search after this round. Safe in a signal handler; the first reason stands."""

@@ -6,7 +6,7 @@ from operator import add, mul, sub
 
 import numpy as np
 
-from srframe.core.front import Entry
+from srframe.core.front import Candidate
 from srframe.expr import Expression, constant, number, variable
 from srframe.expr.template import count_holes, fill, match
 from srframe.kernels import Batch
@@ -15,7 +15,9 @@ from srframe.kernels.nodes import VARIABLE, arities
 from srframe.problem.problem import Problem
 
 
-def into_template(batch: Batch, template: Expression, front: Sequence[Entry], first: int) -> Batch:
+def into_template(
+    batch: Batch, template: Expression, front: Sequence[Candidate], first: int
+) -> Batch:
     """Put each proposal into one hole in turn, beside the best fillers so far."""
     best = match(template, front[-1].expression) if front else None
     fillers = best or [constant()] * count_holes(template)

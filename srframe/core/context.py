@@ -3,25 +3,34 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from srframe.core.budget import Budget
 from srframe.core.events import Event, Listener, Notice
+from srframe.core.fits import Fits, Scored
 from srframe.core.settings import AnySettings, EngineSettings, RunOptions, section_of
+from srframe.errors import SrframeError
 from srframe.expr import DEFAULT_OPERATORS, OPERATORS, Algebra, Expression
 from srframe.expr.definitions import definition
 from srframe.expr.template import match
+from srframe.kernels import Batch, Effort
 from srframe.problem.problem import Problem
 
 Service = TypeVar("Service")
 
 
 class Context:
-    """The problem, the rows to search on, the one random generator, the budget and the log."""
+    """What a part may see and ask of its run. A part cannot change it, or reach other parts.
+
+    It has `problem`, `options`, the search's `rows` (with `X`, `y` and `weights`), the names of the
+    `operators` in use, the `budget`, `rng`, `jobs`, and `notes` for JSON values in the result.
+    """
 
     def __init__(
         self,
@@ -33,9 +42,10 @@ class Context:
         default_llm: str = "none",
         listeners: Iterable[Listener] = (),
         folder: Path | None = None,
+        parts: Mapping[str, Any] = MappingProxyType({}),
     ) -> None:
         self.problem, self.options = problem, options or RunOptions()
-        self.settings = self.options.settings if settings is None else settings
+        self.settings = MappingProxyType(self.options.settings if settings is None else settings)
         self.engine_settings = self.settings_for("engine", EngineSettings)
         custom = [entry.name for entry in problem.custom_operators]
         self.operators = tuple(dict.fromkeys([*(problem.operators or operators), *custom]))
@@ -46,11 +56,28 @@ class Context:
         self.rows = problem.rows.sample(self.engine_settings.search_rows, self.rng)
         clock = time.process_time if self.engine_settings.clock == "cpu" else time.monotonic
         self.budget = Budget(self.options.seconds_allowed, self.options.max_candidates, clock)
-        self.parts: dict[str, Any] = {}  # By role. The Proposer is built last.
         self.notes: dict[str, Any] = {}  # JSON values that parts want in the result.
         self.options_taken: set[str] = set()  # Such as "learn". The others are announced.
         self.services: dict[str, Any] = {}
         self.service_states: dict[str, Any] = {}
+        self._parts = parts
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_parts" in vars(self):
+            raise AttributeError(f"The context is read-only, so {name} cannot be set.")
+        super().__setattr__(name, value)
+
+    def fit(self, batch: Batch, effort: Effort | None = None) -> Fits:
+        """Fit through the run's Calibrator, outside the loop. By default it converges."""
+        fits = self._parts["calibrator"].polish(replace(batch, effort=effort))
+        return Fits(replace(fits.batch, rows=batch.rows, effort=None), fits.losses)
+
+    def score(self, fits: Fits) -> Scored:
+        """Score by the run's Scorer."""
+        scores = np.asarray(self._parts["scorer"].score(fits), np.float64)
+        if scores.shape != fits.losses.shape:
+            raise SrframeError(f"{type(self._parts['scorer']).__name__} must give one score a fit.")
+        return Scored(fits.batch, fits.losses, np.where(np.isnan(scores), -np.inf, scores))
 
     def settings_for(self, section: str, kind: type[AnySettings]) -> AnySettings:
         return kind.checked(section_of(self.settings, section), section)
@@ -71,6 +98,7 @@ class Context:
             listener(event)
 
     def notify(self, text: str) -> None:
+        """Tell the user something. A part never prints."""
         self.emit(Notice(text))
 
     @cached_property
@@ -110,4 +138,5 @@ class Context:
         return None if problem.template else self.objection_to_part(form)
 
     def admits(self, expression: Expression) -> bool:
+        """Whether it obeys the problem's operators, units, template and limits."""
         return self.objection(expression) is None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from srframe.core.compiling import compiling_announced
 from srframe.core.constraints import breaks_limits, into_template, plainest_formulas
-from srframe.core.context import Context
 from srframe.core.events import Progress
 from srframe.core.fits import Fits, Scored
 from srframe.core.front import Front
-from srframe.core.parts import Calibrator, Memory, Proposer, Scorer
+from srframe.core.parts import Calibrator, Memory, Proposer
+from srframe.core.pipeline import Assembly
 from srframe.errors import SrframeError
 from srframe.expr import Expression
 from srframe.kernels import Batch, Effort
@@ -28,17 +27,16 @@ class Engine:
     """`suggest` gives fitted formulas that seed the search after the Proposer's head start."""
 
     def __init__(
-        self, context: Context, suggest: Callable[[], Sequence[Expression]] | None = None
+        self, assembly: Assembly, suggest: Callable[[], Sequence[Expression]] | None = None
     ) -> None:
+        context, self.parts = assembly
         self.context, self.problem, self.budget = context, context.problem, context.budget
-        self.proposer: Proposer = context.parts["proposer"]
-        self.scorer: Scorer = context.parts["scorer"]
-        self.calibrator: Calibrator = context.parts["calibrator"]
-        self.memory: Memory = context.parts["memory"]
+        self.proposer: Proposer = self.parts["proposer"]
+        self.calibrator: Calibrator = self.parts["calibrator"]
+        self.memory: Memory = self.parts["memory"]
         self.is_verbatim = context.settings.get("finish.steps") == "none"
-        self.front = Front(
-            (lambda _: True) if self.is_verbatim else context.admits
-        )  # By the loss on `context.rows`.
+        # By the loss on `context.rows`.
+        self.front = Front((lambda _: True) if self.is_verbatim else context.admits)
         self.by_score = Front(context.admits)
         # Losses on a Proposer's own choices of rows are only comparable among themselves.
         self.side_fronts: dict[int, Front] = {}
@@ -68,7 +66,8 @@ class Engine:
             self._begin()
         while budget.lasts():
             if self._suggest and budget.candidates >= self.proposer.head_start:
-                self._take_suggestions(self._suggest())
+                suggest, self._suggest = self._suggest, None
+                self.seed(suggest())
                 continue
             proposed = self.proposer.propose()
             if proposed is None:
@@ -83,11 +82,18 @@ class Engine:
                 Progress(budget.candidates, budget.unique, budget.seconds, self.front.entries)
             )
 
+    def seed(self, formulas: Sequence[Expression]) -> None:
+        """Hand the Proposer fitted formulas. They do not count against the budget."""
+        budget, spent = self.budget, (self.budget.candidates, self.budget.unique)
+        if formulas:
+            self.proposer.seed(self._evaluate(self._as_batch(formulas)))
+        budget.candidates, budget.unique = spent
+
     def candidates(self, more: Sequence[Expression] = ()) -> Scored:
         """Every formula on any front, those that the parts nominate, and `more`."""
         fronts = (self.front, self.by_score, *self.side_fronts.values())
         found = [entry.expression for front in fronts for entry in front.entries]
-        for formulas in (*(part.nominate() for part in self.context.parts.values()), more):
+        for formulas in (*(part.nominate() for part in self.parts.values()), more):
             found += filter(self.context.admits, formulas)
         found = list(dict.fromkeys(found))
         batch = self.problem.batch(found, self.context.rows)
@@ -109,7 +115,8 @@ class Engine:
             "front": self.front.state(),
             "by_score": self.by_score.state(),
             "side_fronts": [[key, front.state()] for key, front in self.side_fronts.items()],
-            "parts": {role: part.state() for role, part in context.parts.items()},
+            # The Proposer goes first, since it may still be at work in the Memory.
+            "parts": {role: part.state() for role, part in reversed(self.parts.items())},
             "services": context.service_states | services,
             "notes": context.notes,
             "is_seeded": self._suggest is None,
@@ -129,7 +136,7 @@ class Engine:
                 context.services[name].restore(saved)
             else:
                 context.service_states[name] = saved
-        for role, part in context.parts.items():
+        for role, part in reversed(self.parts.items()):
             part.restore(state["parts"][role])
         context.rng.bit_generator.state = state["rng"]
         self._has_begun = bool(self.front.entries)
@@ -151,10 +158,7 @@ class Engine:
         fresh = self.memory.unseen(batch)
         if len(fresh):
             fits = self._checked(self.calibrator.calibrate(fresh), fresh)
-            scores = np.asarray(self.scorer.score(fits), np.float64)
-            if scores.shape != fits.losses.shape:
-                raise SrframeError(f"{type(self.scorer).__name__} must give one score a fit.")
-            scores = np.where(np.isnan(scores), -np.inf, scores)
+            scores = self.context.score(fits).scores
             self.memory.record(fits, scores)
             self._offer(fits, scores)
         self.budget.candidates += len(batch)
@@ -167,24 +171,12 @@ class Engine:
             formulas = plainest_formulas(self.problem)
             formulas += [self.context.algebra.simplify(formula) for formula in formulas]
             plain = self.problem.batch(formulas, self.context.rows)
-            self._offer(self.calibrator.polish(self._polished(plain, Effort()).batch), None)
+            self._offer(self.context.fit(self.context.fit(plain, Effort()).batch), None)
         if self._guesses:
             # A guess's constants are worth many starts, whatever the Calibrator makes of them.
             guesses = self._as_batch(self._guesses)
-            self.proposer.seed(self._evaluate(self._polished(guesses, Effort(starts=32)).batch))
+            self.proposer.seed(self._evaluate(self.context.fit(guesses, Effort(starts=32)).batch))
         self._has_begun = True
-
-    def _take_suggestions(self, formulas: Sequence[Expression]) -> None:
-        """They are no proposals, so they do not count against the budget."""
-        self._suggest, budget = None, self.budget
-        if formulas:
-            spent = budget.candidates, budget.unique
-            self.proposer.seed(self._evaluate(self._as_batch(formulas)))
-            budget.candidates, budget.unique = spent
-
-    def _polished(self, batch: Batch, effort: Effort) -> Fits:
-        fits = self.calibrator.polish(replace(batch, effort=effort))
-        return Fits(replace(fits.batch, rows=batch.rows, effort=None), fits.losses)
 
     def _as_batch(self, proposed: Any) -> Batch:
         batch = (
@@ -224,7 +216,7 @@ class Engine:
 
     def _check_exact(self, batch: Batch) -> None:
         problem, rows = self.problem, self.context.rows
-        polished = self.calibrator.polish(self.calibrator.polish(batch).batch.on(rows))
+        polished = self.context.fit(self.context.fit(batch).batch.on(rows))
         self.front.offer(polished.batch, polished.losses)
         if not self.context.engine_settings.stop_when_exact:
             return
@@ -252,7 +244,7 @@ class Engine:
     def _close(self) -> None:
         with ExitStack() as stack:
             stack.callback(self._close_services)
-            for part in self.context.parts.values():
+            for part in self.parts.values():
                 stack.callback(part.close)
 
     def _close_services(self) -> None:

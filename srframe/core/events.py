@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from srframe.core.front import Entry
+from srframe.core.front import Candidate
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Progress:
     candidates: int
     unique: int
     seconds: float
-    front: tuple[Entry, ...]  # Simplest first. The same object until the front changes.
+    front: tuple[Candidate, ...]  # Simplest first. The same object until the front changes.
 
 
 Event = Notice | Progress

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from srframe.core.front import pareto
+from srframe.core.front import Candidate, pareto
 from srframe.expr import Expression
 from srframe.kernels import EVALUATE_ONLY, Batch, fit
 
@@ -47,15 +47,9 @@ class Fits:
         return zip(self.batch, self.losses.tolist(), strict=True)
 
 
-class Candidate(NamedTuple):
-    expression: Expression
-    loss: float
-    score: float
-
-
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Fits with their scores, in the order proposed. Higher scores are better."""
+    """Fits with their scores, in the order proposed. It reads as a sequence of `Candidate`."""
 
     batch: Batch
     losses: np.ndarray
@@ -79,6 +73,7 @@ class Scored:
         return map(self.__getitem__, range(len(self)))
 
     def take(self, items: Any) -> "Scored":
+        """Those that an index array or a mask selects."""
         return Scored(self.batch.take(items), self.losses[items], self.scores[items])
 
     def best(self, count: int = 1) -> list[Candidate]:

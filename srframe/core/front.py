@@ -1,5 +1,6 @@
 """The Pareto front of size against loss."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,10 +12,16 @@ from srframe.kernels import Batch
 _REFUSALS_PER_OFFER = 64  # Bounds the work when most good candidates break a constraint.
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
+    """A fitted formula. Its score is NaN if no Scorer has seen it."""
+
     expression: Expression
-    size: int
     loss: float
+    score: float = math.nan
+
+    @property
+    def size(self) -> int:
+        return self.expression.size
 
 
 def pareto(sizes: Any, losses: Any, share: float = 1.0) -> list[int]:
@@ -31,9 +38,9 @@ class Front:
     """Admitted expressions, each with a lower loss than every smaller one."""
 
     def __init__(self, admits: Callable[[Expression], bool], constant_size: int = 0) -> None:
-        """Each free constant counts as `constant_size` more nodes, in `Entry.size` too."""
+        """Each free constant counts as `constant_size` more nodes."""
         self._constant_size = constant_size
-        self.entries: tuple[Entry, ...] = ()
+        self.entries: tuple[Candidate, ...] = ()
         self._admits = admits
         self._set([])
 
@@ -43,7 +50,7 @@ class Front:
         if self._constant_size:
             sizes = sizes + self._constant_size * batch.constant_counts
         hopeful = np.flatnonzero(losses < self._bars[np.searchsorted(self._sizes, sizes, "right")])
-        taken: dict[int, Entry] = {}
+        taken: dict[int, tuple[int, Candidate]] = {}
         refusals, smallest = 0, np.inf
         for item in hopeful[np.lexsort((sizes[hopeful], losses[hopeful]))].tolist():
             if sizes[item] >= smallest:
@@ -51,22 +58,22 @@ class Front:
             expression = batch[item]
             if self._admits(expression):
                 smallest = int(sizes[item])
-                taken[item] = Entry(expression, smallest, float(losses[item]))
+                taken[item] = smallest, Candidate(expression, float(losses[item]))
             elif (refusals := refusals + 1) == _REFUSALS_PER_OFFER:
                 break
         if taken:
-            self._set([*self.entries, *taken.values()])
+            self._set([*zip(self._sizes.tolist(), self.entries, strict=True), *taken.values()])
         return list(taken)
 
     def state(self) -> list[Any]:
-        return [[to_data(entry.expression), entry.size, entry.loss] for entry in self.entries]
+        pairs = zip(self._sizes.tolist(), self.entries, strict=True)
+        return [[to_data(entry.expression), size, entry.loss] for size, entry in pairs]
 
     def restore(self, state: list[Any]) -> None:
-        self._set([Entry(from_data(tree), size, loss) for tree, size, loss in state])
+        self._set([(size, Candidate(from_data(tree), loss)) for tree, size, loss in state])
 
-    def _set(self, entries: list[Entry]) -> None:
-        order = pareto([entry.size for entry in entries], [entry.loss for entry in entries])
-        kept = [entries[item] for item in order]
-        self.entries = tuple(kept)
-        self._sizes = np.array([entry.size for entry in kept], np.int64)
-        self._bars = np.array([np.inf, *(entry.loss for entry in kept)])
+    def _set(self, sized: list[tuple[int, Candidate]]) -> None:
+        order = pareto([size for size, _ in sized], [entry.loss for _, entry in sized])
+        self.entries = tuple(sized[item][1] for item in order)
+        self._sizes = np.array([sized[item][0] for item in order], np.int64)
+        self._bars = np.array([np.inf, *(entry.loss for entry in self.entries)])

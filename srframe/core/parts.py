@@ -23,7 +23,10 @@ class Part(ABC):  # noqa: B024 - The roles add the abstract methods.
     class Settings(base.Settings):
         pass
 
-    def __init__(self, context: Context, settings: base.Settings | None = None) -> None:
+    def __init__(
+        self, context: Context, settings: base.Settings | None = None, **given: Any
+    ) -> None:
+        vars(self).update(given)
         self.context, self.problem, self.rng = context, context.problem, context.rng
         self.settings: Any = self.Settings() if settings is None else settings
         self.setup()
@@ -57,6 +60,11 @@ class Proposer(Part):
     handles_constraints: ClassVar[bool] = False
     # The candidates that it may try before the standard shapes are fitted, which takes a moment.
     head_start: ClassVar[int] = 0
+    # The kind of Memory that it uses, as `self.memory`. A run with another kind is refused, unless
+    # `without_memory` says what the Proposer then forgoes.
+    needs: ClassVar[type["Memory"] | None] = None
+    without_memory: ClassVar[str] = ""
+    memory: Any = None
 
     @abstractmethod
     def propose(self) -> Batch | Sequence[Expression] | None:
@@ -66,7 +74,7 @@ class Proposer(Part):
         """The results for the last batch, in its order. Skipped if the budget cut that batch."""
 
     def seed(self, results: Scored) -> None:
-        """The results for the user's guesses, and then for the best standard shapes."""
+        """Fitted formulas from outside: guesses, known laws, and other searches' best."""
 
 
 class Calibrator(Part):
@@ -108,7 +116,10 @@ class Memory(Part):
 
     @abstractmethod
     def recall(self, batch: Batch) -> Scored:
-        """A result for each expression of the batch last given to `unseen`."""
+        """A result for each expression of the batch last given to `unseen`.
+
+        A constant that differs between groups may come back as its mean.
+        """
 
 
 class Selector(Part):

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from srframe.core import registry
 from srframe.core.compiling import compiling_announced
 from srframe.core.context import Context
 from srframe.core.events import Listener
-from srframe.core.parts import ROLES, Part
+from srframe.core.parts import ROLES, Part, Proposer
 from srframe.core.settings import RunOptions, section_of
 from srframe.errors import InputError
 from srframe.expr import DEFAULT_OPERATORS
@@ -67,17 +67,23 @@ def load_pipeline(options: RunOptions) -> Pipeline:
     return pipeline
 
 
+class Assembly(NamedTuple):
+    context: Context
+    parts: dict[str, Any]  # By role.
+
+
 def assemble(
     problem: Problem,
     options: RunOptions,
     listeners: Iterable[Listener] = (),
     folder: Path | None = None,
     pipeline: Pipeline | None = None,
-) -> Context:
-    """A context with its four parts built, ready for an `Engine`."""
+    roles: Iterable[str] = ROLES,
+) -> Assembly:
+    """A context and its parts, ready for an `Engine`."""
     registry.load_operators()
     pipeline = pipeline or load_pipeline(options)
-    settings = pipeline.settings_under(options)
+    settings, parts = pipeline.settings_under(options), dict[str, Any]()
     context = Context(
         problem,
         options,
@@ -86,18 +92,40 @@ def assemble(
         default_llm=pipeline.llm,
         listeners=listeners,
         folder=folder,
+        parts=parts,
     )
     with compiling_announced(context.notify):
-        for role in ROLES:
-            context.parts[role] = build_part(
-                context, role, settings[role], section_of(settings, role)
-            )
-    return context
+        for role in roles:
+            values = section_of(settings, role)
+            parts[role] = build_part(context, role, settings[role], values, parts.get("memory"))
+    return Assembly(context, parts)
 
 
-def build_part(context: Context, role: str, choice: Any, values: Mapping[str, Any]) -> Any:
+def for_fitting(
+    problem: Problem,
+    calibrator: str = "least-squares",
+    options: RunOptions | None = None,
+    listeners: Iterable[Listener] = (),
+) -> Assembly:
+    """A context with a Calibrator and no search."""
+    pipeline = Pipeline("", calibrator=calibrator)
+    return assemble(problem, options or RunOptions(), listeners, None, pipeline, ["calibrator"])
+
+
+def build_part(
+    context: Context, role: str, choice: Any, values: Mapping[str, Any], memory: Any = None
+) -> Any:
     kind = part_class(role, choice, context.options.module_paths)
-    return kind(context, kind.Settings.checked(values, role))
+    settings = kind.Settings.checked(values, role)
+    if not issubclass(kind, Proposer) or kind.needs is None:
+        return kind(context, settings)
+    if isinstance(memory, kind.needs):
+        return kind(context, settings, memory=memory)
+    lack = f"{kind.__name__} needs a {kind.needs.__name__} as its Memory"
+    if not kind.without_memory:
+        raise InputError(f"{lack}, and not {type(memory).__name__}. Name one with --set memory=.")
+    context.notify(f"{lack} for {kind.without_memory}, and goes without.")
+    return kind(context, settings)
 
 
 def part_class(role: str, choice: Any, module_paths: Iterable[str] = ()) -> type[Part]:

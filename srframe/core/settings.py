@@ -29,6 +29,7 @@ class EngineSettings(Settings):
     stop_when_exact: bool = Field(
         default=True, description="End the search at the first exact fit."
     )
+    cluster_searches: int = Field(default=8, ge=1, description="At a time under --scheduler.")
     clock: Literal["wall", "cpu"] = Field(default="wall", description="What the time limit counts.")
 
 

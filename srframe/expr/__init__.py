@@ -1,6 +1,6 @@
 """Expressions: the tree, its operators, and the ways in and out of it."""
 
-from srframe.expr.algebra import Algebra, canonical
+from srframe.expr.algebra import Algebra, canonical, form_of
 from srframe.expr.constants import Constant
 from srframe.expr.definitions import derivative, written_out
 from srframe.expr.evaluation import evaluate
@@ -24,7 +24,7 @@ from srframe.expr.operators import (
     operator_names,
     register_operator,
 )
-from srframe.expr.parser import ParseError, is_reserved, parse
+from srframe.expr.parser import parse
 from srframe.expr.printing import (
     Dialect,
     name_constants,
@@ -34,6 +34,7 @@ from srframe.expr.printing import (
     to_python,
 )
 from srframe.expr.sympy_bridge import from_sympy, to_sympy
+from srframe.expr.syntax import ParseError, is_reserved
 
 __all__ = [
     "DEFAULT_OPERATORS",
@@ -53,6 +54,7 @@ __all__ = [
     "constant",
     "derivative",
     "evaluate",
+    "form_of",
     "from_data",
     "from_sympy",
     "is_reserved",

@@ -7,7 +7,7 @@ from functools import lru_cache, reduce
 
 from srframe.expr.definitions import written_out
 from srframe.expr.evaluation import evaluate
-from srframe.expr.expression import Expression, call, constant, is_numeric, number
+from srframe.expr.expression import Expression, call, constant, is_numeric, number, to_data
 from srframe.expr.operators import OPERATORS
 from srframe.expr.printing import name_constants
 
@@ -23,6 +23,17 @@ _MAX_REPEATS = 8  # The highest power that is written as a product when pow is n
 def canonical(expression: Expression) -> Expression:
     """One tree for all orders and groupings of the same sums and products."""
     return Algebra().simplify(expression)
+
+
+def form_of(expression: Expression) -> Expression:
+    """Equal for formulas that differ only in their constants' values or their operands' order."""
+
+    def plain(node: Expression) -> Expression:
+        if node.op in ("add", "mul"):
+            return node._replace(args=tuple(sorted(node.args, key=lambda arg: repr(to_data(arg)))))
+        return constant(node.name) if node.op == "constant" else node
+
+    return expression.transform(plain)
 
 
 def is_plain(value: float) -> bool:

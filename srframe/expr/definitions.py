@@ -4,7 +4,7 @@ from functools import cache
 
 from srframe.expr.expression import Expression, number, variable
 from srframe.expr.operators import ARGUMENTS, HELPERS, OPERATORS, Operator
-from srframe.expr.parser import parse
+from srframe.expr.syntax import read
 
 RESULT = "y"
 
@@ -28,7 +28,7 @@ def definition(entry: Operator) -> Expression:
     """The operator applied to the variables `a` and `b`, written out."""
     arguments = ARGUMENTS[: entry.arity]
     if entry.formula:
-        return written_out(parse(entry.formula, arguments))
+        return written_out(read(entry.formula, arguments))
     return Expression(entry.name, tuple(map(variable, arguments)))
 
 
@@ -36,7 +36,7 @@ def definition(entry: Operator) -> Expression:
 def slope(entry: Operator, argument: int) -> Expression:
     """The operator's derivative by one argument, in `a`, `b` and its result `y`."""
     if entry.slopes:
-        return written_out(parse(entry.slopes[argument], (*ARGUMENTS, RESULT), helpers=HELPERS))
+        return written_out(read(entry.slopes[argument], (*ARGUMENTS, RESULT), helpers=HELPERS))
     return derivative(definition(entry), ARGUMENTS[argument])
 
 

@@ -56,6 +56,7 @@ class Expression(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of nodes."""
         nodes = [self]
         for node in nodes:
             nodes += node.args
@@ -63,6 +64,7 @@ class Expression(NamedTuple):
 
     @property
     def depth(self) -> int:
+        """The number of levels: 1 for a leaf."""
         return 1 + max((arg.depth for arg in self.args), default=0)
 
     @property
@@ -76,6 +78,7 @@ class Expression(NamedTuple):
 
     @property
     def variables(self) -> frozenset[str]:
+        """The names of the inputs that it uses."""
         return frozenset([node.name for node in self.walk() if node.op == "variable"])
 
     @property
@@ -100,11 +103,6 @@ class Expression(NamedTuple):
             return constant(node.name, named[node.name])
 
         return self.transform(assign)
-
-    def __str__(self) -> str:
-        from srframe.expr.printing import to_python
-
-        return to_python(self)
 
     def __repr__(self) -> str:
         return f"Expression({str(self)!r})"
@@ -150,10 +148,12 @@ HOLE = Expression("hole")
 
 
 def variable(name: str) -> Expression:
+    """An input, by its name in `problem.names`."""
     return Expression("variable", (), name)
 
 
 def number(value: float) -> Expression:
+    """A fixed number."""
     return Expression("number", (), "", float(value))
 
 
@@ -165,6 +165,7 @@ def constant(name: str = "", value: Any = None) -> Expression:
 
 
 def call(op: str, *args: Operand) -> Expression:
+    """An operator applied to its arguments. `+ - * / **` also work on expressions."""
     return Expression(op, tuple([a if isinstance(a, Expression) else number(a) for a in args]))
 
 

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import reduce
 from itertools import count
 from operator import mul
@@ -13,6 +12,7 @@ from srframe.expr.definitions import written_out
 from srframe.expr.evaluation import evaluate
 from srframe.expr.expression import Expression, constant, is_numeric, number
 from srframe.expr.operators import OPERATORS
+from srframe.expr.simple_numbers import as_simple
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 _BINDING = {"add": _SUM, "sub": _SUM, "mul": _PRODUCT, "div": _PRODUCT}
@@ -87,6 +87,9 @@ def to_infix(expression: Expression, dialect: Dialect) -> str:
 def to_python(expression: Expression) -> str:
     """Python syntax with every digit, and only functions that SymPy has."""
     return to_infix(_spelled(expression, _spell_pi), Dialect(names={"π": "pi"}))
+
+
+Expression.__str__ = to_python  # type: ignore[method-assign, assignment]
 
 
 def to_display(
@@ -216,22 +219,17 @@ def _spell_pi(node: Expression) -> Expression:
 
 
 def _spell_exact(node: Expression) -> Expression:
-    """Write a fixed number that is a simple fraction, or one times or over π, as such."""
-    if node.op != "number" or (node.value * 1000).is_integer():
+    """Write a fixed number that is a simple fraction, or one with a power of π, as such."""
+    simple = node.op == "number" and not (node.value * 1000).is_integer() and as_simple(node.value)
+    if not simple:
         return node
-    for pi_power in (0, 1, -1):
-        rest = node.value / math.pi**pi_power
-        ratio = Fraction(rest).limit_denominator(64)
-        if 0 < abs(ratio.numerator) <= 64 and math.isclose(ratio, rest, rel_tol=1e-14):
-            top, bottom = (
-                _times_pi(whole, pi_power == power)
-                for whole, power in ((ratio.numerator, 1), (ratio.denominator, -1))
-            )
-            return top if bottom.value == 1 else top / bottom
-    return node
+    top = _times_pi(simple.ratio.numerator, simple.pi_power)
+    bottom = _times_pi(simple.ratio.denominator, -simple.pi_power)
+    return top if bottom.value == 1 else top / bottom
 
 
-def _times_pi(whole: int, with_pi: bool) -> Expression:
-    if not with_pi:
+def _times_pi(whole: int, power: int) -> Expression:
+    if power <= 0:
         return constant(value=whole)
-    return constant("π") if whole == 1 else whole * constant("π")
+    factor = constant("π") if power == 1 else constant("π") ** power
+    return factor if whole == 1 else -factor if whole == -1 else whole * factor

@@ -53,11 +53,11 @@ def _rules(algebra: Algebra, terms: Terms) -> Iterator[Callable[[], Terms]]:
             if base.op in _SUMS:
                 for inside in algebra.terms(base):
                     if inside:
-                        yield partial(_regauged, algebra, terms, place, inside)
+                        yield partial(_rescaled_sum, algebra, terms, place, inside)
                 if outside := tuple((b, -p / power) for b, p in monomial if b.op not in _SUMS):
-                    yield partial(_regauged, algebra, terms, place, outside)
+                    yield partial(_rescaled_sum, algebra, terms, place, outside)
                     for factor in outside if outside[1:] else ():
-                        yield partial(_regauged, algebra, terms, place, (factor,))
+                        yield partial(_rescaled_sum, algebra, terms, place, (factor,))
             for inside in algebra.terms(base.args[0]) if base.op == "exp" else ():
                 for logarithm in (b for b, p in inside if b.op == "log" and p == 1):
                     yield partial(_log_as_base, algebra, terms, inside, logarithm, base)
@@ -115,7 +115,7 @@ def _expanded(algebra: Algebra, terms: Terms) -> Terms:
     return total
 
 
-def _regauged(algebra: Algebra, terms: Terms, place: int, factors: Monomial) -> Terms:
+def _rescaled_sum(algebra: Algebra, terms: Terms, place: int, factors: Monomial) -> Terms:
     """Divide one sum in a product by some factors, and put them outside it."""
     ((monomial, value),) = terms.items()
     base, power = monomial[place]

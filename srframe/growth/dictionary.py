@@ -26,7 +26,7 @@ from srframe.growth.patterns import (
     pick,
 )
 from srframe.growth.projection import mean_size
-from srframe.growth.workspace import SCRATCH, Brood, evaluate_into
+from srframe.growth.workspace import SCRATCH, Offspring, evaluate_into
 from srframe.kernels.interpreter import LEFT, SLOTS, Machine
 from srframe.kernels.jit import inner
 from srframe.kernels.nodes import (
@@ -89,13 +89,13 @@ def fill_shared(
     dictionary: Dictionary,
     atoms: Atoms,
     patterns: Patterns,
-    brood: Brood,
+    offspring: Offspring,
     machine: Machine,
     columns: np.ndarray,
     blocks: int,
 ) -> None:
     """Draw the terms that do not depend on a parent."""
-    random, numbers, trees = brood.random, brood.numbers, brood.trees[SCRATCH:]
+    random, numbers, trees = offspring.random, offspring.numbers, offspring.trees[SCRATCH:]
     for place in range(dictionary.facts.shape[1]):
         dictionary.facts[SIZE, place] = dictionary.facts[PRINT, place] = 0
     one = trees[0, : put(trees[0], 0, NUMBER, 1.0)]
@@ -138,13 +138,21 @@ def fill_shared(
                     other,
                     dictionary.vector,
                     patterns,
-                    brood,
+                    offspring,
                     machine,
                     columns,
                 )
             if place < end and len(argument):
                 place = _add_shaped(
-                    dictionary, place, family, argument, patterns, brood, machine, columns, blocks
+                    dictionary,
+                    place,
+                    family,
+                    argument,
+                    patterns,
+                    offspring,
+                    machine,
+                    columns,
+                    blocks,
                 )
 
 
@@ -154,19 +162,19 @@ def fill_own(
     tree: np.ndarray,
     donor: np.ndarray,
     patterns: Patterns,
-    brood: Brood,
+    offspring: Offspring,
     machine: Machine,
     columns: np.ndarray,
     blocks: int,
 ) -> None:
     """Draw terms from the subtrees of the parent and of a donor."""
-    random, place = brood.random, 0
+    random, place = offspring.random, 0
     for own in range(OWN_END * BLOCK):
         dictionary.facts[SIZE, own] = dictionary.facts[PRINT, own] = 0
     for attempt in range(len(tree) + 2 * BLOCK):
         source = donor if attempt >= len(tree) and draw(random) < 0.3 else tree
         root = attempt if attempt < len(tree) else int(draw(random) * len(source))
-        part = source[first_node(source, root, brood.arity) : root + 1]
+        part = source[first_node(source, root, offspring.arity) : root + 1]
         if (
             place == OWN_END * BLOCK
             or source[root].pinned == FIXED
@@ -178,7 +186,7 @@ def fill_own(
         else:
             family = (BASIC, BASIC, PLAIN, TUNED, TUNED)[int(5 * draw(random))]
             place = _add_shaped(
-                dictionary, place, family, part, patterns, brood, machine, columns, blocks
+                dictionary, place, family, part, patterns, offspring, machine, columns, blocks
             )
 
 
@@ -227,19 +235,19 @@ def _pair(
     second: np.ndarray,
     vector: np.ndarray,
     patterns: Patterns,
-    brood: Brood,
+    offspring: Offspring,
     machine: Machine,
     columns: np.ndarray,
 ) -> np.ndarray:
-    pattern = pick(patterns, np.int64(PAIR), brood.random)
+    pattern = pick(patterns, np.int64(PAIR), offspring.random)
     if not len(first):
         return first
     if len(pattern) > 3:
         evaluate_into(vector, machine, first, columns, np.int64(1))
         ratio = mean_size(vector, 1)
         evaluate_into(vector, machine, second, columns, np.int64(1))
-        brood.numbers[S] = 4 * (draw(brood.random) - 0.5) * ratio / mean_size(vector, 1)
-    return build(out[:MAX_TERM_SIZE], pattern, first, second, brood.numbers)
+        offspring.numbers[S] = 4 * (draw(offspring.random) - 0.5) * ratio / mean_size(vector, 1)
+    return build(out[:MAX_TERM_SIZE], pattern, first, second, offspring.numbers)
 
 
 @inner
@@ -249,24 +257,24 @@ def _add_shaped(
     family: int,
     argument: np.ndarray,
     patterns: Patterns,
-    brood: Brood,
+    offspring: Offspring,
     machine: Machine,
     columns: np.ndarray,
     blocks: int,
 ) -> int:
-    random, trees = brood.random, brood.trees[SCRATCH:]
+    random, trees = offspring.random, offspring.trees[SCRATCH:]
     pattern = pick(patterns, family, random)
     if family == TUNED:
         evaluate_into(dictionary.vector, machine, argument, columns, np.int64(1))
-        tune(brood.numbers, pattern, dictionary.vector[0], random)
-    nodes = build(trees[0], pattern, argument, argument, brood.numbers)
+        tune(offspring.numbers, pattern, dictionary.vector[0], random)
+    nodes = build(trees[0], pattern, argument, argument, offspring.numbers)
     if family == TUNED and draw(random) < 0.15:
         nodes = build(
-            trees[4], pick(patterns, np.int64(VARY), random), nodes, argument, brood.numbers
+            trees[4], pick(patterns, np.int64(VARY), random), nodes, argument, offspring.numbers
         )
     if len(nodes) and nodes[-1].code != LOG and draw(random) < 0.1:
         nodes = build(
-            trees[3], pick(patterns, np.int64(LOGARITHM), random), nodes, nodes, brood.numbers
+            trees[3], pick(patterns, np.int64(LOGARITHM), random), nodes, nodes, offspring.numbers
         )
     return _add(dictionary, place, nodes, patterns, machine, columns, blocks)
 

@@ -24,7 +24,7 @@ from srframe.growth.workspace import (
     SCRATCH,
     START,
     WORK,
-    Brood,
+    Offspring,
     Parent,
     emit,
     free_constants,
@@ -41,7 +41,7 @@ _MAX_DIRECTIONS = 28
 def insert(
     parent: Parent,
     tree: np.ndarray,
-    brood: Brood,
+    offspring: Offspring,
     hits: Hits,
     dictionary: Dictionary,
     patterns: Patterns,
@@ -49,7 +49,7 @@ def insert(
     wanted: int,
 ) -> None:
     """Emit the insertions that would lower the error most, with all constants free to move."""
-    basis, random, trees = parent.basis, brood.random, brood.trees[SCRATCH:]
+    basis, random, trees = parent.basis, offspring.random, offspring.trees[SCRATCH:]
     members = free_constants(parent, len(tree), np.int64(0), np.int64(0), basis[0, :0], blocks)
     copy(basis[0], parent.vectors[RESIDUAL], blocks)
     store(basis[0, MIX], 0.0)
@@ -80,7 +80,7 @@ def insert(
         solved = parent.vectors[WORK]
         copy(solved, basis[0], MIX + 1)
         gain = remove(solved, basis[members : members + 1], blocks)
-        # Many places take the same term to the same effect, and would fill the brood.
+        # Many places take the same term to the same effect, and would crowd out the rest.
         if abs(gain - last_gain) < 1e-6 * gain and draw(random) < 0.8:
             continue
         last_gain = gain
@@ -90,14 +90,18 @@ def insert(
             family, u = RAISE, u[:-1]
         for _ in range(2 if family == SCALE and len(u) > 0 and not is_scalar(u, len(u) - 1) else 1):
             share = 1.0 if draw(random) < 0.6 else 0.3
-            brood.numbers[C] = -share * solved[MIX, MAX_MOVED] / hits.table[row, UNIT]
-            brood.numbers[E] = (-2.0, -0.5, 0.5, 2.0)[int(4 * draw(random))]
-            brood.numbers[K] = brood.numbers[C] / brood.numbers[E]
-            host = moved(parent, brood, tree, solved, share)
+            offspring.numbers[C] = -share * solved[MIX, MAX_MOVED] / hits.table[row, UNIT]
+            offspring.numbers[E] = (-2.0, -0.5, 0.5, 2.0)[int(4 * draw(random))]
+            offspring.numbers[K] = offspring.numbers[C] / offspring.numbers[E]
+            host = moved(parent, offspring, tree, solved, share)
             part = build(
-                trees[1], pick(patterns, family, random), host[start : node + 1], u, brood.numbers
+                trees[1],
+                pick(patterns, family, random),
+                host[start : node + 1],
+                u,
+                offspring.numbers,
             )
-            emit(brood, patterns, host, start, node + 1, part)
+            emit(offspring, patterns, host, start, node + 1, part)
             wanted -= 1
 
 

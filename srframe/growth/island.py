@@ -12,10 +12,10 @@ from srframe.core.constraints import breaks_limits
 from srframe.expr import OPERATORS, call, constant
 from srframe.expr.rewrites import rewrites
 from srframe.growth import Mix, grow
+from srframe.growth.elites import Elites
 from srframe.growth.search_space import SearchSpace
-from srframe.kernels import BLOCK, CONVERGE, fit
+from srframe.kernels import BLOCK, CONVERGE
 from srframe.kernels.interpreter import SLOTS
-from srframe.memory.archive import Elites
 
 _ROUNDS_PER_DRAW = 4  # Rounds that share one draw of the dictionary and of the rows to rank on.
 _RANKING_ROWS = SLOTS * BLOCK
@@ -25,11 +25,11 @@ _PRICES, _VISIT_PRICE, _PROGRESS_PRICE, _LEAST_PROGRESS = (0.1, 0.6), 1.2, 0.2, 
 _BLIND_EDITS = 12
 _CLOSEST = 8
 _SHRINKING = Mix(insertions=0, removals=1, wraps=5, crossings=0, regrowths=2.0)
-_KICK_ODDS = (0.5, 0.35, 0.15)  # That a parent seen before loses no part, one or two.
+_PRUNING_ODDS = (0.5, 0.35, 0.15)  # The odds of pruning 0, 1 or 2 subtrees from a reused parent.
 
 
 @dataclass(frozen=True)
-class Habits:
+class IslandSettings:
     """`strictness` scales every price: 1 hunts for exact laws, and less accepts smaller gains."""
 
     strictness: tuple[float, float] = (1.0, 1.0)
@@ -42,9 +42,9 @@ class Habits:
 
 class Island:
     def __init__(
-        self, context: Context, space: SearchSpace, elites: Elites, habits: Habits
+        self, context: Context, space: SearchSpace, elites: Elites, settings: IslandSettings
     ) -> None:
-        self.context, self.space, self.elites, self.habits = context, space, elites, habits
+        self.context, self.space, self.elites, self.settings = context, space, elites, settings
         self.rows = elites.rows
         self.rounds = self.stale_rounds = 0
         self.merit = -np.inf
@@ -52,34 +52,36 @@ class Island:
         self._draw: tuple[Rows, int, Batch] | None = None
         self._used: list[int] = []
 
-    def breed(self, donors: Elites, hints: Batch, rebate: float = 0.0) -> Callable[[], Batch]:
+    def breed(self, donors: Elites, hints: Batch, discount: float = 0.0) -> Callable[[], Batch]:
         """Begin a round. The function returned gives its children, on the island's rows.
 
-        `rebate` is added to a parent's score for each unit of its cost.
+        `discount` is added to a parent's score for each unit of its cost.
         """
-        context, rng, elites, habits = self.context, self.context.rng, self.elites, self.habits
+        context, rng, elites, settings = self.context, self.context.rng, self.elites, self.settings
         cells = np.flatnonzero(elites.sizes)
         if not len(cells):
             self.rounds, self.stale_rounds = 0, 1_000_000  # Nothing was valid: start afresh.
             return lambda: hints.take([])
-        cells = cells[elites.costs[cells] <= max(habits.most_cost, elites.costs[cells[0]])]
+        cells = cells[elites.costs[cells] <= max(settings.most_cost, elites.costs[cells[0]])]
         self._note_progress(cells)
         if self.rounds % _ROUNDS_PER_DRAW == 0:
             self._draw_seed, self._draw = int(rng.integers(2**62)), None
             self._used = self._favoured_atoms()
         self.rounds += 1
         rows, group, atoms = self._draw = self._draw or self._new_draw()
-        strictness = _log_uniform(habits.strictness, rng.random())
+        strictness = _log_uniform(settings.strictness, rng.random())
         if len(atoms) < len(self.space.atoms):
             hints = Batch.join([hints, self.space.atom_batch])
 
-        chosen, kicks = self._pick(cells, strictness, rebate)
-        mixes = [habits.mix] * len(chosen)
+        chosen, prunings = self._pick(cells, strictness, discount)
+        mixes = [settings.mix] * len(chosen)
         if self.stale_rounds > 1:
             # An accurate but large tree shows what its subtrees are; a short form may do as well.
-            chosen = np.append(chosen, rng.choice(elites.front(rebate)[-_CLOSEST:], habits.shrunk))
-            kicks = np.append(kicks, np.zeros(habits.shrunk, np.int64))
-            mixes += [_SHRINKING] * habits.shrunk
+            chosen = np.append(
+                chosen, rng.choice(elites.front(discount)[-_CLOSEST:], settings.shrunk)
+            )
+            prunings = np.append(prunings, np.zeros(settings.shrunk, np.int64))
+            mixes += [_SHRINKING] * settings.shrunk
         parents, front = elites.take(chosen), donors.front()
         grown = grow(
             self._as_in_group(parents, group).on(rows),
@@ -87,14 +89,14 @@ class Island:
             atoms,
             hints,
             context.allowed,
-            [Mix(*mix[:-1], mix.price * strictness) for mix in mixes],
-            kicks,
+            [mix._replace(price=mix.price * strictness) for mix in mixes],
+            prunings,
             self._draw_seed,
             rng,
             context.jobs,
         )
         others = []
-        if self.space.is_free and not kicks[0]:
+        if self.space.is_free and not prunings[0]:
             others.append(self._rewritten(parents))
         if self.space.is_free and not {"add", "mul"} <= context.allowed:
             others.append(self._composed(parents))
@@ -102,7 +104,7 @@ class Island:
         @cache
         def children() -> Batch:
             batch = Batch.join([grown(), *others])
-            is_kept = ~breaks_limits(batch, context.problem) & (batch.sizes <= habits.most_size)
+            is_kept = ~breaks_limits(batch, context.problem) & (batch.sizes <= settings.most_size)
             return (batch if is_kept.all() else batch.take(is_kept)).on(self.rows)
 
         return children
@@ -123,7 +125,7 @@ class Island:
 
     def _note_progress(self, cells: np.ndarray) -> None:
         """Only gains that outweigh their cost count, so a stack of corrections is no progress."""
-        elites, strictness = self.elites, self.habits.strictness[0]
+        elites, strictness = self.elites, self.settings.strictness[0]
         merit = float(
             (elites.scores[cells] - strictness * _PROGRESS_PRICE * elites.costs[cells]).max()
         )
@@ -132,28 +134,28 @@ class Island:
             self.merit, self.stale_rounds = merit, 0
 
     def _pick(
-        self, cells: np.ndarray, strictness: float, rebate: float
+        self, cells: np.ndarray, strictness: float, discount: float
     ) -> tuple[np.ndarray, np.ndarray]:
         elites, rng = self.elites, self.context.rng
         # Rounds start small, as easy problems need few; and stay short on many rows.
-        affordable = self.habits.parents * _RANKING_ROWS // len(self.rows)
-        count = min(self.habits.parents, 4 + 2 * self.rounds, max(affordable, 4))
+        affordable = self.settings.parents * _RANKING_ROWS // len(self.rows)
+        count = min(self.settings.parents, 4 + 2 * self.rounds, max(affordable, 4))
         # Late in a long search visits are counted less, so that the best keep getting their turn.
         elites.visits *= 0.995
-        prices = strictness * _log_uniform(_PRICES, rng.random(count)) - rebate
+        prices = strictness * _log_uniform(_PRICES, rng.random(count)) - discount
         merits = elites.scores[cells] - prices[:, None] * elites.costs[cells]
-        visits, chosen, kicks = (
+        visits, chosen, prunings = (
             elites.visits[cells],
             [],
-            np.searchsorted(np.cumsum(_KICK_ODDS), rng.random(count)),
+            np.searchsorted(np.cumsum(_PRUNING_ODDS), rng.random(count)),
         )
         for place, merit in enumerate(merits):
             best = int(np.argmax(merit - strictness * _VISIT_PRICE * visits))
-            kicks[place] *= visits[best] > 0
+            prunings[place] *= visits[best] > 0
             visits[best] += 1
             chosen.append(best)
         elites.visits[cells] = visits
-        return cells[chosen], kicks
+        return cells[chosen], prunings
 
     def _favoured_atoms(self) -> list[int]:
         """Those in the best trees and, where there are too many to try, the likeliest others."""
@@ -183,7 +185,7 @@ class Island:
         """Elites hold the mean of constants that differ between groups; this has one group's."""
         if self.rows.group_count == 1:
             return parents
-        fitted, _ = fit(parents, CONVERGE._replace(iterations=20, tolerance=1e-6))
+        fitted = self.context.fit(parents, CONVERGE._replace(iterations=20, tolerance=1e-6)).batch
         fitted.nodes["value"] = fitted.values_by_group(self.rows.group_count)[:, group]
         return Batch(fitted.nodes, fitted.offsets, fitted.symbols)
 

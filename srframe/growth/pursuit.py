@@ -41,7 +41,7 @@ from srframe.growth.workspace import (
     TARGET,
     WEIGHT,
     WORK,
-    Brood,
+    Offspring,
     Parent,
     emit,
     free_constants,
@@ -69,7 +69,7 @@ def regrow(
     parent: Parent,
     tree: np.ndarray,
     node: int,
-    brood: Brood,
+    offspring: Offspring,
     hits: Hits,
     dictionary: Dictionary,
     patterns: Patterns,
@@ -78,7 +78,7 @@ def regrow(
     blocks: int,
     most: int,
 ) -> None:
-    random, basis, vectors = brood.random, parent.basis, parent.vectors
+    random, basis, vectors = offspring.random, parent.basis, parent.vectors
     outer = pick(patterns, np.int64(OUTER), random)
     if min(patterns.costs[ADD], patterns.costs[MUL]) < 0:
         return
@@ -107,7 +107,7 @@ def regrow(
         before = error
         error = _choose(
             parent,
-            brood,
+            offspring,
             hits,
             dictionary,
             count - 1,
@@ -122,16 +122,26 @@ def regrow(
             return
         for slot in range(count - 1):
             error = _choose(
-                parent, brood, hits, dictionary, slot, count, fixed, end, is_ratio, error, blocks
+                parent,
+                offspring,
+                hits,
+                dictionary,
+                slot,
+                count,
+                fixed,
+                end,
+                is_ratio,
+                error,
+                blocks,
             )
         is_exact = error < EXACT_LOSS
         if is_exact or count == most or error < 0.05 * before < math.inf:
             _solve(parent, hits, count, np.int64(-1), fixed, blocks)
-            part = _write(brood, hits, basis[0], outer, count, sign, has_offset, patterns)
+            part = _write(offspring, hits, basis[0], outer, count, sign, has_offset, patterns)
             emit(
-                brood,
+                offspring,
                 patterns,
-                moved(parent, brood, tree, basis[0], 1.0),
+                moved(parent, offspring, tree, basis[0], 1.0),
                 parent.links[START, node],
                 node + 1,
                 part,
@@ -201,7 +211,7 @@ def _solve(parent: Parent, hits: Hits, count: int, skipped: int, members: int, b
 @inner
 def _choose(
     parent: Parent,
-    brood: Brood,
+    offspring: Offspring,
     hits: Hits,
     dictionary: Dictionary,
     slot: int,
@@ -226,7 +236,7 @@ def _choose(
         row = take_best(hits, found)
         if row < 0:
             break
-        nodes = term_of(hits, row, dictionary, brood.trees[SCRATCH, : _TERM_ROOM - 1])
+        nodes = term_of(hits, row, dictionary, offspring.trees[SCRATCH, : _TERM_ROOM - 1])
         copy(basis[members], hits.vectors[row], blocks)
         if not len(nodes) or (
             hits.table[row, KIND] == _BELOW_LINE
@@ -245,7 +255,7 @@ def _choose(
             hits.table[row, UNIT],
             len(nodes),
         )
-        append(brood.trees[SCRATCH + 4], slot * _TERM_ROOM, nodes)
+        append(offspring.trees[SCRATCH + 4], slot * _TERM_ROOM, nodes)
         return error
     return bar
 
@@ -259,7 +269,7 @@ def _is_flat(column: np.ndarray, direction: np.ndarray, blocks: int) -> bool:
 
 @viewing
 def _write(
-    brood: Brood,
+    offspring: Offspring,
     hits: Hits,
     solved: np.ndarray,
     outer: np.ndarray,
@@ -269,24 +279,24 @@ def _write(
     patterns: Patterns,
 ) -> np.ndarray:
     """The formula for the chosen terms. Under exp, logarithms come out as powers."""
-    total, result = brood.trees[SCRATCH], brood.trees[SCRATCH + 1]
+    total, result = offspring.trees[SCRATCH], offspring.trees[SCRATCH + 1]
     is_exp = outer[-1].code == _EXP
     offset = -solved[MIX, MAX_MOVED] if has_offset else 0.0
     size = put(
         total, 0, CONSTANT if has_offset and not is_exp else NUMBER, 0.0 if is_exp else offset
     )
-    tail = brood.trees[SCRATCH + 2]
+    tail = offspring.trees[SCRATCH + 2]
     tail_size = put(
         tail,
         put(tail, 0, CONSTANT if is_exp else NUMBER, sign * math.exp(offset) if is_exp else sign),
         MUL,
         0.0,
     )
-    below = brood.trees[SCRATCH + 3]
+    below = offspring.trees[SCRATCH + 3]
     below_size = put(below, 0, NUMBER, 1.0)
     for slot in range(count):
         kept = hits.table[_KEPT + slot]
-        nodes = brood.trees[SCRATCH + 4, slot * _TERM_ROOM :][: int(kept[TERM])]
+        nodes = offspring.trees[SCRATCH + 4, slot * _TERM_ROOM :][: int(kept[TERM])]
         coefficient = -solved[MIX, MAX_MOVED + 1 + slot] / kept[UNIT]
         if size + tail_size + below_size + len(nodes) > 2 * MAX_SIZE:
             return result[:0]
@@ -303,7 +313,7 @@ def _write(
     if is_exp and size == 1:
         length = put(result, 0, NUMBER, 1.0)
     else:
-        length = len(build(result, outer, total[:size], total[:size], brood.numbers))
+        length = len(build(result, outer, total[:size], total[:size], offspring.numbers))
     if below_size > 1:
         length = put(result, append(result, length, below[:below_size]), DIV, 0.0)
     return result[: append(result, length, tail[:tail_size])]

@@ -30,7 +30,7 @@ SOURCE, TERM, NODE_AT, KIND, MERIT, PRICE, UNIT, IS_REFINED = range(8)
 class Hits(NamedTuple):
     table: np.ndarray
     vectors: np.ndarray  # Each row's column, over its UNIT.
-    tolls: np.ndarray  # What each term's leftover is multiplied by, for its cost and by chance.
+    penalties: np.ndarray  # What each term's leftover is multiplied by, for its cost and by chance.
     scores: np.ndarray
 
 
@@ -44,12 +44,12 @@ def new_hits() -> Hits:
 
 
 @inner
-def set_tolls(
+def set_penalties(
     hits: Hits, dictionary: Dictionary, price: float, luck: float, random: np.ndarray
 ) -> None:
-    for place in range(len(hits.tolls)):
-        handicap = price * dictionary.facts[COST, place] + luck * draw(random)
-        hits.tolls[place] = math.exp(2 * handicap) if dictionary.facts[SIZE, place] else math.nan
+    for place in range(len(hits.penalties)):
+        penalty = price * dictionary.facts[COST, place] + luck * draw(random)
+        hits.penalties[place] = math.exp(2 * penalty) if dictionary.facts[SIZE, place] else math.nan
 
 
 @inner
@@ -121,7 +121,7 @@ def _rank(
             continue
         leftovers(basis, members, direction, dictionary.values[group], blocks, hits.scores)
         for lane in range(BLOCK):
-            merit = (abs(hits.scores[lane]) + floor) * hits.tolls[group * BLOCK + lane]
+            merit = (abs(hits.scores[lane]) + floor) * hits.penalties[group * BLOCK + lane]
             if merit < runner_up:
                 second, runner_up = group * BLOCK + lane, merit
                 if merit < least:
@@ -136,7 +136,7 @@ def _rank(
             origin[NODE_AT],
             origin[KIND],
         )
-        row[MERIT], row[PRICE] = merit * origin[PRICE], origin[PRICE] * hits.tolls[place]
+        row[MERIT], row[PRICE] = merit * origin[PRICE], origin[PRICE] * hits.penalties[place]
         row[UNIT], row[IS_REFINED] = origin[UNIT] * dictionary.facts[SCALE, place], False
         for block in range(blocks):
             for lane in range(BLOCK):

@@ -1,14 +1,13 @@
 """Guided growth as a last step for any pipeline's formulas."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from srframe.core import Context, Scored
 from srframe.expr import Expression
-from srframe.growth.island import Habits, Island
+from srframe.growth.elites import Elites
+from srframe.growth.island import Island, IslandSettings
 from srframe.growth.search_space import SearchSpace
 from srframe.kernels import Effort
-from srframe.memory.archive import Elites
 from srframe.score.description_length import DescriptionLength
 
 SECONDS_PER_ROUND = 0.03
@@ -20,9 +19,9 @@ def refine(context: Context, formulas: Sequence[Expression], rounds: int) -> lis
     space = SearchSpace(context, context.problem.strict_units)
     batch = space.batch(formulas).on(context.rows.sample(_ROWS, context.rng))
     elites, scorer, no_hints = Elites(batch), DescriptionLength(context), space.batch([])
-    island = Island(context, space, elites, Habits(strictness=(0.05, 1.0)))
+    island = Island(context, space, elites, IslandSettings(strictness=(0.05, 1.0)))
     for _ in range(rounds):
-        fits = context.parts["calibrator"].polish(replace(batch, effort=Effort()))
+        fits = context.fit(batch, Effort())
         elites.add(Scored(fits.batch, fits.losses, scorer.score(fits)))
         if context.budget.is_overdrawn:
             break

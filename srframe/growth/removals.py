@@ -14,7 +14,7 @@ from srframe.growth.workspace import (
     SCRATCH,
     START,
     WORK,
-    Brood,
+    Offspring,
     Parent,
     emit,
     free_constants,
@@ -32,7 +32,7 @@ _TO_SCALAR, _TO_LEFT, _TO_RIGHT = range(3)
 def simplify(
     parent: Parent,
     tree: np.ndarray,
-    brood: Brood,
+    offspring: Offspring,
     hits: Hits,
     patterns: Patterns,
     blocks: int,
@@ -41,10 +41,10 @@ def simplify(
     luck: float,
 ) -> None:
     """Emit the cheapest removals: a subtree to a constant or to its argument, or a rounding."""
-    count, scratch = 0, brood.trees[SCRATCH]
+    count, scratch = 0, offspring.trees[SCRATCH]
     for node in range(len(tree)):
         for kind in range(3 if tree[node].code > VARIABLE else 1):
-            start, stop = _kept(parent, tree, node, kind, brood.arity)
+            start, stop = _kept(parent, tree, node, kind, offspring.arity)
             if start < 0 or count == MAX_HITS:
                 continue
             error = _error_after(parent, tree, node, start, stop, hits.vectors[count], blocks)
@@ -53,22 +53,24 @@ def simplify(
             )
             row = hits.table[count]
             row[NODE_AT], row[KIND] = node, kind
-            row[MERIT] = 0.5 * math.log(error + 1e-28) - price * saved + luck * draw(brood.random)
+            row[MERIT] = (
+                0.5 * math.log(error + 1e-28) - price * saved + luck * draw(offspring.random)
+            )
             count += 1
     for _ in range(wanted):
         best = take_best(hits, count)
         if best < 0:
             break
         node, solved = int(hits.table[best, NODE_AT]), hits.vectors[best]
-        start, stop = _kept(parent, tree, node, int(hits.table[best, KIND]), brood.arity)
-        host = moved(parent, brood, tree, solved, 1.0)
+        start, stop = _kept(parent, tree, node, int(hits.table[best, KIND]), offspring.arity)
+        host = moved(parent, offspring, tree, solved, 1.0)
         part = host[start:stop]
         if start == stop and tree[node].code == CONSTANT:
             part = scratch[: put(scratch, 0, NUMBER, _rounded(tree[node].value))]
         elif start == stop:
             part = scratch[: put(scratch, 0, CONSTANT, -solved[MIX, MAX_MOVED])]
-        emit(brood, patterns, host, parent.links[START, node], node + 1, part)
-    _round_exponents(tree, brood, patterns)
+        emit(offspring, patterns, host, parent.links[START, node], node + 1, part)
+    _round_exponents(tree, offspring, patterns)
 
 
 @inner
@@ -103,9 +105,9 @@ def _error_after(
     blocks: int,
 ) -> float:
     """The squared error once the other constants have moved, to first order."""
-    basis, gauge, first = parent.basis, parent.vectors[WORK], parent.links[START, node]
+    basis, scaling, first = parent.basis, parent.vectors[WORK], parent.links[START, node]
     g, v, code = parent.adjoints[node], parent.values[node], tree[node].code
-    multiply(gauge, g, v, blocks)
+    multiply(scaling, g, v, blocks)
     is_factor = start < stop and code in (MUL, DIV, POW)
     for _ in range(2):
         for block in range(blocks):
@@ -126,11 +128,11 @@ def _error_after(
         gone = (first, start) if start > first else (stop, node)
         is_additive = is_factor or code in (ADD, SUB)
         members = free_constants(
-            parent, len(tree), gone[0], gone[1], gauge[:0] if is_additive else gauge, blocks
+            parent, len(tree), gone[0], gone[1], scaling[:0] if is_additive else scaling, blocks
         )
     else:
         members = free_constants(
-            parent, len(tree), first, node + 1, gauge[:0] if code == CONSTANT else gauge, blocks
+            parent, len(tree), first, node + 1, scaling[:0] if code == CONSTANT else scaling, blocks
         )
         if code != CONSTANT:
             copy(basis[members], g, blocks)
@@ -139,11 +141,11 @@ def _error_after(
 
 
 @inner
-def _round_exponents(tree: np.ndarray, brood: Brood, patterns: Patterns) -> None:
+def _round_exponents(tree: np.ndarray, offspring: Offspring, patterns: Patterns) -> None:
     """Round several exponents at once: one at a time, the others would make up for each."""
-    copied = brood.trees[SCRATCH, : append(brood.trees[SCRATCH], 0, tree)]
-    reach, changes = 0.5 * draw(brood.random), 0
-    step = 1.0 if draw(brood.random) < 0.5 else 0.5
+    copied = offspring.trees[SCRATCH, : append(offspring.trees[SCRATCH], 0, tree)]
+    reach, changes = 0.5 * draw(offspring.random), 0
+    step = 1.0 if draw(offspring.random) < 0.5 else 0.5
     for i in range(len(tree) - 1):
         nearest = round(tree[i].value / step) * step
         if (
@@ -155,7 +157,7 @@ def _round_exponents(tree: np.ndarray, brood: Brood, patterns: Patterns) -> None
             put(copied, i, NUMBER, nearest)
             changes += 1
     if changes > 1:
-        emit(brood, patterns, copied, np.int64(0), len(copied), copied)
+        emit(offspring, patterns, copied, np.int64(0), len(copied), copied)
 
 
 @inner

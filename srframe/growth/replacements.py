@@ -16,7 +16,7 @@ from srframe.growth.workspace import (
     START,
     TARGET,
     WORK,
-    Brood,
+    Offspring,
     Parent,
     emit,
     free_constants,
@@ -46,7 +46,7 @@ def random_node(tree: np.ndarray, start: int, stop: int, random: np.ndarray) -> 
 def wrap(
     parent: Parent,
     tree: np.ndarray,
-    brood: Brood,
+    offspring: Offspring,
     hits: Hits,
     patterns: Patterns,
     machine: Machine,
@@ -55,11 +55,11 @@ def wrap(
     price: float,
 ) -> None:
     """Emit the best of some random replacements v -> c*f(u) + d, u being v or a part of it."""
-    basis, gauge, random, trees = (
+    basis, scaling, random, trees = (
         parent.basis,
         parent.vectors[WORK],
-        brood.random,
-        brood.trees[SCRATCH:],
+        offspring.random,
+        offspring.trees[SCRATCH:],
     )
     stand_in = trees[2, : put(trees[2], 0, VARIABLE, 0.0)]
     stand_in[0].index = U
@@ -76,15 +76,15 @@ def wrap(
         if tree[node].pinned == FIXED or tree[inside].code <= CONSTANT or patterns.costs[MUL] < 0:
             continue
         g, u = parent.adjoints[node], parent.values[inside]
-        multiply(gauge, g, parent.values[node], blocks)
-        members = free_constants(parent, len(tree), first, node + 1, gauge, blocks)
+        multiply(scaling, g, parent.values[node], blocks)
+        members = free_constants(parent, len(tree), first, node + 1, scaling, blocks)
         has_offset = patterns.costs[ADD] > 0 and draw(random) < 0.4
         if has_offset:
             copy(basis[members], g, blocks)
             members = extend(basis, members, np.int64(_OFFSET), blocks)
         target = parent.vectors[TARGET]
         for block in range(blocks):
-            store(target[block], load(parent.vectors[RESIDUAL, block]) + load(gauge[block]))
+            store(target[block], load(parent.vectors[RESIDUAL, block]) + load(scaling[block]))
         store(target[MIX], 0.0)
         remove(target, basis[1:members], blocks)
         row[NODE_AT], row[SOURCE], row[KIND] = node, inside, has_offset
@@ -93,11 +93,11 @@ def wrap(
         )
         for _ in range(_TRIES_PER_PLACE):
             pattern = pick(patterns, np.int64(WRAP), random)
-            tune(brood.numbers, pattern, u[0], random)
-            shape = build(trees[0], pattern, stand_in, stand_in, brood.numbers)
+            tune(offspring.numbers, pattern, u[0], random)
+            shape = build(trees[0], pattern, stand_in, stand_in, offspring.numbers)
             if draw(random) < 0.3:
                 pattern = pick(patterns, np.int64(VARY), random)
-                shape = build(trees[3, :_ROOM], pattern, shape, stand_in, brood.numbers)
+                shape = build(trees[3, :_ROOM], pattern, shape, stand_in, offspring.numbers)
             if len(shape) <= (inside == node):
                 continue
             error = _fit_shape(shape, u, g, target, basis, members, machine, blocks)
@@ -117,7 +117,11 @@ def wrap(
         argument = tree[parent.links[START, inside] : inside + 1]
         size = len(
             build(
-                out, trees[1, best * _ROOM :][: int(row[TERM])], argument, argument, brood.numbers
+                out,
+                trees[1, best * _ROOM :][: int(row[TERM])],
+                argument,
+                argument,
+                offspring.numbers,
             )
         )
         if not size:
@@ -126,9 +130,9 @@ def wrap(
         if row[KIND]:
             size = put(out, put(out, size, CONSTANT, -solved[MIX, _OFFSET]), ADD, 0.0)
         emit(
-            brood,
+            offspring,
             patterns,
-            moved(parent, brood, tree, solved, 1.0),
+            moved(parent, offspring, tree, solved, 1.0),
             parent.links[START, node],
             node + 1,
             out[:size],
@@ -201,11 +205,11 @@ def _fit_shape(
 
 @inner
 def cross(
-    parent: Parent, tree: np.ndarray, donor: np.ndarray, brood: Brood, patterns: Patterns
+    parent: Parent, tree: np.ndarray, donor: np.ndarray, offspring: Offspring, patterns: Patterns
 ) -> None:
     """Emit a child with one subtree taken from the donor."""
-    node = random_node(tree, np.int64(0), len(tree), brood.random)
-    root = random_node(donor, np.int64(0), len(donor), brood.random)
+    node = random_node(tree, np.int64(0), len(tree), offspring.random)
+    root = random_node(donor, np.int64(0), len(donor), offspring.random)
     if FIXED not in (tree[node].pinned, donor[root].pinned):
-        part = donor[first_node(donor, root, brood.arity) : root + 1]
-        emit(brood, patterns, tree, parent.links[START, node], node + 1, part)
+        part = donor[first_node(donor, root, offspring.arity) : root + 1]
+        emit(offspring, patterns, tree, parent.links[START, node], node + 1, part)

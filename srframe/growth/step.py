@@ -19,14 +19,14 @@ from srframe.growth.insertions import insert
 from srframe.growth.normalise import FIXED
 from srframe.growth.patterns import Patterns, patterns_for
 from srframe.growth.pursuit import MAX_TERMS, regrow
-from srframe.growth.ranking import Hits, new_hits, set_tolls
+from srframe.growth.ranking import Hits, new_hits, set_penalties
 from srframe.growth.removals import simplify
 from srframe.growth.replacements import cross, random_node, wrap
 from srframe.growth.workspace import (
     MAX_CHILDREN,
     MAX_SIZE,
     SCRATCH,
-    Brood,
+    Offspring,
     Parent,
     linearise_parent,
     new_parent,
@@ -55,6 +55,7 @@ class Mix(NamedTuple):
     crossings: int = 1
     regrowths: float = 1.5
     price: float = 0.04  # The fall in log error that one unit of cost must buy.
+    luck: float = 2.0  # The chance in an insertion's rank, in prices. Thousands make it random.
 
 
 def grow(
@@ -64,7 +65,7 @@ def grow(
     hints: Batch,
     operators: Collection[str],
     mixes: Sequence[Mix],
-    kicks: np.ndarray,
+    prunings: np.ndarray,
     terms_seed: int,
     rng: np.random.Generator,
     jobs: int = 1,
@@ -74,7 +75,7 @@ def grow(
     Until it is called the other threads work on them, and the caller is free. The children have
     starts for their constants.
     Terms are made from `atoms`, the parent's subtrees, its donor's, and `hints` as they are.
-    A parent first loses `kicks` parts that it can best spare, so that it may grow another way.
+    A parent first loses `prunings` parts that it can best spare, so that it may grow another way.
     Calls with the same rows and `terms_seed` share their terms, which saves drawing them again.
     Edits are ranked on the first few blocks of `parents.rows`, which must be of one group.
     """
@@ -93,12 +94,12 @@ def grow(
         if not hasattr(_threads, "memory"):
             _threads.memory = new_parent(), new_hits(), new_scratch()
         parent, hits, (trees, operands, numbers) = _threads.memory
-        brood = Brood(
+        offspring = Offspring(
             trees, operands, numbers, table[ARITY], np.zeros(1, np.uint64), children[0], sizes[0]
         )
         _grow_items(
-            objective_for(table, rows), parent, hits, *_dictionary_for(stamp), brood, patterns,
-            source, parents.nodes, parents.offsets, donors.nodes, donors.offsets, orders, kicks,
+            objective_for(table, rows), parent, hits, *_dictionary_for(stamp), offspring, patterns,
+            source, parents.nodes, parents.offsets, donors.nodes, donors.offsets, orders, prunings,
             seeds, cursor, children, sizes,
         )  # fmt: skip
 
@@ -131,7 +132,7 @@ def _grow_items(
     hits: Hits,
     dictionary: Dictionary,
     is_new: bool,
-    scratch: Brood,
+    scratch: Offspring,
     patterns: Patterns,
     atoms: Atoms,
     nodes: np.ndarray,
@@ -139,7 +140,7 @@ def _grow_items(
     donor_nodes: np.ndarray,
     donor_offsets: np.ndarray,
     mixes: np.ndarray,
-    kicks: np.ndarray,
+    prunings: np.ndarray,
     seeds: np.ndarray,
     cursor: np.ndarray,
     children: np.ndarray,
@@ -156,11 +157,11 @@ def _grow_items(
         fill_shared(dictionary, atoms, patterns, scratch, machine, rows.columns, blocks)
     while True:
         item = claim(cursor)
-        if item >= len(kicks):
+        if item >= len(prunings):
             return
         own = mixes[item]
-        mix = Mix(int(own[0]), int(own[1]), int(own[2]), int(own[3]), own[4], own[5])
-        brood = Brood(
+        mix = Mix(int(own[0]), int(own[1]), int(own[2]), int(own[3]), own[4], own[5], own[6])
+        offspring = Offspring(
             scratch.trees,
             scratch.operands,
             scratch.numbers,
@@ -177,14 +178,14 @@ def _grow_items(
         if len(tree) > MAX_SIZE:
             continue
         error = math.inf
-        for kick in range(kicks[item] + 1):
-            tree = shuffled(brood, patterns, tree, brood.trees[SCRATCH + 5 + kick % 2])
+        for pruning in range(prunings[item] + 1):
+            tree = shuffled(offspring, patterns, tree, offspring.trees[SCRATCH + 5 + pruning % 2])
             error = linearise_parent(parent, objective, tree, blocks)
-            if kick < kicks[item] and error < math.inf:
+            if pruning < prunings[item] and error < math.inf:
                 simplify(
                     parent,
                     tree,
-                    brood,
+                    offspring,
                     hits,
                     patterns,
                     blocks,
@@ -192,21 +193,21 @@ def _grow_items(
                     mix.price,
                     60 * mix.price,
                 )
-                if brood.sizes[0]:
-                    tree = brood.children[0, : brood.sizes[0]]
-                brood.sizes[0] = brood.sizes[1] = 0
+                if offspring.sizes[0]:
+                    tree = offspring.children[0, : offspring.sizes[0]]
+                offspring.sizes[0] = offspring.sizes[1] = 0
         if not error < math.inf:
             continue
-        fill_own(dictionary, tree, donor, patterns, brood, machine, rows.columns, blocks)
-        set_tolls(hits, dictionary, mix.price, 2 * mix.price, random)
+        fill_own(dictionary, tree, donor, patterns, offspring, machine, rows.columns, blocks)
+        set_penalties(hits, dictionary, mix.price, mix.luck * mix.price, random)
         if mix.insertions:
-            insert(parent, tree, brood, hits, dictionary, patterns, blocks, mix.insertions)
+            insert(parent, tree, offspring, hits, dictionary, patterns, blocks, mix.insertions)
         simplify(
-            parent, tree, brood, hits, patterns, blocks, mix.removals, mix.price, 4 * mix.price
+            parent, tree, offspring, hits, patterns, blocks, mix.removals, mix.price, 4 * mix.price
         )
-        wrap(parent, tree, brood, hits, patterns, machine, blocks, mix.wraps, mix.price)
+        wrap(parent, tree, offspring, hits, patterns, machine, blocks, mix.wraps, mix.price)
         for _ in range(mix.crossings):
-            cross(parent, tree, donor, brood, patterns)
+            cross(parent, tree, donor, offspring, patterns)
         for _ in range(int(mix.regrowths + draw(random))):
             node = (
                 random_node(tree, np.int64(0), len(tree), random)
@@ -219,7 +220,7 @@ def _grow_items(
                     parent,
                     tree,
                     node,
-                    brood,
+                    offspring,
                     hits,
                     dictionary,
                     patterns,

@@ -29,7 +29,7 @@ MAX_MOVED = 22  # Constants of a parent that the ranking lets move; the other la
 START, ABOVE, LABEL = range(3)
 # Rows of `Parent.vectors`, after which each is scratch space.
 RESIDUAL, TARGET, WEIGHT, WORK = range(4)
-# Rows of `Brood.trees`. Those from SCRATCH on are free for the edits to use.
+# Rows of `Offspring.trees`. Those from SCRATCH on are free for the edits to use.
 _MOVED, _SPLICED, _SHORT, _SPARE, SCRATCH = range(5)
 
 
@@ -43,7 +43,7 @@ class Parent(NamedTuple):
     basis: np.ndarray
 
 
-class Brood(NamedTuple):
+class Offspring(NamedTuple):
     """Where edited trees are put together and collected."""
 
     trees: np.ndarray
@@ -102,11 +102,11 @@ def linearise_parent(parent: Parent, objective: Objective, tree: np.ndarray, blo
 
 @inner
 def free_constants(
-    parent: Parent, size: int, start: int, stop: int, gauge: np.ndarray, blocks: int
+    parent: Parent, size: int, start: int, stop: int, scaling: np.ndarray, blocks: int
 ) -> int:
     """Start the basis with the constants outside `start:stop`. Returns its count.
 
-    Those that only rescale `gauge`, if it is given, are left out: to first order they could make
+    Those that only rescale `scaling`, if it is given, are left out: to first order they could make
     up for the loss of any factor.
     """
     count = 1
@@ -114,9 +114,9 @@ def free_constants(
         if parent.links[LABEL, i] < 0 or start <= i < stop:
             continue
         column = parent.adjoints[i]
-        if len(gauge):
-            overlap = dot(column, gauge, blocks)
-            if overlap**2 > 0.999999 * dot(column, column, blocks) * dot(gauge, gauge, blocks):
+        if len(scaling):
+            overlap = dot(column, scaling, blocks)
+            if overlap**2 > 0.999999 * dot(column, column, blocks) * dot(scaling, scaling, blocks):
                 continue
         copy(parent.basis[count], column, blocks)
         count = extend(parent.basis, count, parent.links[LABEL, i], blocks)
@@ -125,10 +125,10 @@ def free_constants(
 
 @viewing
 def moved(
-    parent: Parent, brood: Brood, tree: np.ndarray, solved: np.ndarray, share: float
+    parent: Parent, offspring: Offspring, tree: np.ndarray, solved: np.ndarray, share: float
 ) -> np.ndarray:
     """A copy of the tree whose constants have taken a share of the step in a solved residual."""
-    result = brood.trees[_MOVED, : len(tree)]
+    result = offspring.trees[_MOVED, : len(tree)]
     append(result, 0, tree)
     for i in range(len(tree)):
         if parent.links[LABEL, i] >= 0:
@@ -138,37 +138,50 @@ def moved(
 
 @inner
 def emit(
-    brood: Brood, patterns: Patterns, tree: np.ndarray, start: int, stop: int, part: np.ndarray
+    offspring: Offspring,
+    patterns: Patterns,
+    tree: np.ndarray,
+    start: int,
+    stop: int,
+    part: np.ndarray,
 ) -> None:
     """Add the child that has `part` in place of `tree[start:stop]`, if there is room for it."""
     if not 0 < len(part) <= 2 * MAX_SIZE - len(tree):
         return
-    trees = brood.trees
+    trees = offspring.trees
     spliced = trees[_SPLICED]
     size = append(spliced, append(spliced, append(spliced, 0, tree[:start]), part), tree[stop:])
     child = normalise(
         spliced[:size],
         trees[_SHORT],
         trees[_SPARE],
-        brood.operands,
-        brood.arity,
+        offspring.operands,
+        offspring.arity,
         patterns.costs,
-        brood.random[:0],
+        offspring.random[:0],
     )
     for node in child:
         if node.code <= CONSTANT and not abs(node.value) < np.inf:
             return
-    for slot in range(len(brood.sizes) if len(child) <= MAX_SIZE else 0):
-        if not brood.sizes[slot]:
-            brood.sizes[slot] = append(brood.children[slot], 0, child)
+    for slot in range(len(offspring.sizes) if len(child) <= MAX_SIZE else 0):
+        if not offspring.sizes[slot]:
+            offspring.sizes[slot] = append(offspring.children[slot], 0, child)
             return
 
 
 @viewing
-def shuffled(brood: Brood, patterns: Patterns, tree: np.ndarray, out: np.ndarray) -> np.ndarray:
+def shuffled(
+    offspring: Offspring, patterns: Patterns, tree: np.ndarray, out: np.ndarray
+) -> np.ndarray:
     """The tree with its sums and products regrouped at random, which offers other subtrees."""
     result = normalise(
-        tree, out, brood.trees[_SPARE], brood.operands, brood.arity, patterns.costs, brood.random
+        tree,
+        out,
+        offspring.trees[_SPARE],
+        offspring.operands,
+        offspring.arity,
+        patterns.costs,
+        offspring.random,
     )
     return result if len(result) <= MAX_SIZE else out[: append(out, 0, tree)]
 

@@ -1,7 +1,8 @@
 """Compiled evaluation, derivatives and fits of batches of expressions."""
 
-from srframe.kernels.batch import Batch, Symbols
+from srframe.kernels.batch import Batch
 from srframe.kernels.effort import CONVERGE, EVALUATE_ONLY, Effort
+from srframe.kernels.encoding import Symbols
 from srframe.kernels.evaluation import jacobian, node_adjoints, predict
 from srframe.kernels.fitting import fit
 from srframe.kernels.interpreter import Machine, forward, machine_for, operator_table, prepare

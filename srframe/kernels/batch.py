@@ -6,24 +6,22 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.expr import OPERATORS, Constant, Expression, constant, number, variable
+from srframe.expr import OPERATORS, Expression, constant, number, variable
 from srframe.expr.expression import VARYING_EXPONENT_COST
 from srframe.kernels.effort import Effort
+from srframe.kernels.encoding import Symbols, encode
 from srframe.kernels.nodes import (
-    ANONYMOUS,
     CONSTANT,
     FIRST_OPERATOR,
     NODE,
     NUMBER,
     PER_GROUP,
     POW,
-    SHARED,
-    USUAL,
     VARIABLE,
     arities,
     code_names,
@@ -31,17 +29,7 @@ from srframe.kernels.nodes import (
     gather,
     parents,
 )
-
-if TYPE_CHECKING:
-    from srframe.kernels.rows import Rows
-
-
-@dataclass(frozen=True)
-class Symbols:
-    """What the indices in a batch's nodes stand for."""
-
-    variables: tuple[str, ...]
-    constants: tuple[Constant, ...] = ()
+from srframe.kernels.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,39 +50,9 @@ class Batch:
 
     @classmethod
     def of(cls, expressions: Iterable[Expression], symbols: Symbols, scoped: bool = False) -> Batch:
-        """If `scoped`, a constant with one value stays shared between groups when it is fitted."""
-        operators = {name: (code, 0, 0, ANONYMOUS, 0.0) for code, name in enumerate(code_names())}
-        columns = {name: (VARIABLE, 0, 0, k, 0.0) for k, name in enumerate(symbols.variables)}
-        declared = {entry.name: slot for slot, entry in enumerate(symbols.constants)}
-        records: list[tuple[int, int, int, int, float]] = []
-        offsets, by_group = [0], {}
-        for expression in expressions:
-            slots = dict(declared)
-            for op, args, name, value in expression.walk():
-                if args:
-                    records.append(operators[op])
-                elif op == "number":
-                    records.append((NUMBER, 0, 0, ANONYMOUS, value))
-                elif op == "constant":
-                    scope = SHARED if scoped and value is not None else USUAL
-                    if isinstance(value, tuple):
-                        by_group[len(records)], value = value, sum(value) / len(value)
-                        scope = PER_GROUP if scoped else USUAL
-                    slot = slots.setdefault(name, len(slots)) if name else ANONYMOUS
-                    records.append((CONSTANT, 0, scope, slot, math.nan if value is None else value))
-                elif name in columns:
-                    records.append(columns[name])
-                else:
-                    raise InputError(f"{expression} uses {name or '?'}, which is not an input.")
-            offsets.append(len(records))
-        nodes = np.array(records, NODE)
-        group_values = None
-        if by_group:
-            group_count = max(map(len, by_group.values()))
-            by_group = {place: own for place, own in by_group.items() if len(own) == group_count}
-            group_values = np.repeat(nodes["value"][:, None], group_count, axis=1)
-            group_values[list(by_group)] = list(by_group.values())
-        return cls(nodes, np.array(offsets), symbols, group_values=group_values)
+        """`symbols` is `problem.symbols`. If `scoped`, groups share a constant with one value."""
+        nodes, offsets, group_values = encode(expressions, symbols, scoped)
+        return cls(nodes, offsets, symbols, group_values=group_values)
 
     @classmethod
     def from_sizes(cls, nodes: np.ndarray, sizes: Any, symbols: Symbols) -> Batch:
@@ -150,11 +108,20 @@ class Batch:
 
     @cached_property
     def sizes(self) -> np.ndarray:
+        """Each expression's number of nodes."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def keys(self) -> np.ndarray:
         """A uint64 for each expression's form and the rows that it is fitted on."""
+        return self._hashed()[0]
+
+    @property
+    def subtree_keys(self) -> np.ndarray:
+        """A uint64 for the form of the subtree at each node."""
+        return self._hashed()[1]
+
+    def _hashed(self) -> tuple[np.ndarray, np.ndarray]:
         salt = 0 if self.rows is None else self.rows.key
         return form_keys(self.nodes, self.offsets, arities(), self.sizes.max(initial=0), salt)
 
@@ -196,6 +163,7 @@ class Batch:
         return taken
 
     def on(self, rows: Rows) -> Batch:
+        """The same expressions, to be fitted on these rows."""
         return self if rows is self.rows else replace(self, rows=rows)
 
     def values_by_group(self, group_count: int) -> np.ndarray:

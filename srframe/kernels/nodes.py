@@ -85,12 +85,12 @@ def parents(nodes: np.ndarray, arity: np.ndarray) -> np.ndarray:
 @kernel
 def form_keys(
     nodes: np.ndarray, offsets: np.ndarray, arity: np.ndarray, longest: int, salt: int
-) -> np.ndarray:
-    """A hash of each expression that ignores the order and grouping of sums and products.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes of expressions and subtrees, blind to the order and grouping of sums and products.
 
     A constant's start counts to within a few tenths, as another start may end in another fit.
     """
-    keys = np.empty(len(offsets) - 1, np.uint64)
+    keys, subtrees = np.empty(len(offsets) - 1, np.uint64), np.empty(len(nodes), np.uint64)
     # For each subtree on the stack: its hash, and for a sum or product the chain that it is part
     # of (ADD or MUL) and the summed hashes of its direct and inverted operands.
     stack = np.empty((longest + 1, 4), np.uint64)
@@ -121,11 +121,7 @@ def form_keys(
                 bits[0] = node.value if code != VARIABLE and node.value == node.value else np.inf
                 coarseness = np.uint64(50 if code == CONSTANT else 0)
                 key = mix(mix(key + np.uint64(node.index + 1)) ^ (word[0] >> coarseness))
-            stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = (
-                key,
-                chain,
-                direct,
-                inverted,
-            )
+            subtrees[place] = stack[top, 0] = key
+            stack[top, 1], stack[top, 2], stack[top, 3] = chain, direct, inverted
         keys[item] = mix(stack[0, 0] ^ np.uint64(salt))
-    return keys
+    return keys, subtrees

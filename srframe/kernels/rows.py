@@ -8,7 +8,7 @@ import numpy as np
 
 from srframe.errors import InputError
 from srframe.expr import Expression, evaluate
-from srframe.kernels.batch import Batch, Symbols
+from srframe.kernels.encoding import Symbols, encode
 from srframe.kernels.simd import BLOCK, aligned
 from srframe.links import IDENTITY, Kind, Link
 
@@ -206,7 +206,7 @@ class Rows:
             np.array([typical_size(column) for column in (*self.X.T, self.y)]),
             int(self.link.kind),
             float(self.link.softness),
-            Batch.of([] if self.loss is None else [self.loss], LOSS_SYMBOLS).nodes,
+            encode([] if self.loss is None else [self.loss], LOSS_SYMBOLS)[0],
             scales[:0] if least is None else in_blocks(least, order),
             is_centred and self.link == IDENTITY,
         )

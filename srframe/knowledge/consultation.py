@@ -69,7 +69,7 @@ class Consultation:
 
     def reserve_a_reply(self) -> None:
         """End the search early enough for one more reply like those so far."""
-        self._budget.reserve += self._reserved
+        self._budget.keep_back(self._reserved)
         self._reserved = 0.0
 
     def abandon(self) -> None:

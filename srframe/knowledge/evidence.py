@@ -10,12 +10,12 @@ import numpy as np
 from srframe.core import Context, Rows
 from srframe.expr import Expression, constant, evaluate, variable
 from srframe.growth.monomials import product
-from srframe.kernels import Effort, fit
+from srframe.kernels import Effort
+from srframe.kernels.effort import EXACT_LOSS
 from srframe.kernels.rows import typical_size
 from srframe.links import Kind, Link
 
 _ROWS = 128
-_EXPLAINED = 1e-18  # A mean squared error in logarithms that is rounding alone.
 _EFFORT = Effort(starts=4)
 
 
@@ -42,7 +42,7 @@ def weigh(terms: Sequence[Expression], context: Context) -> list[Evidence]:
         gain, trials = 0.0, [constant() * fitted]
         with np.errstate(all="ignore"):
             log_term = np.log(np.abs(evaluate(fitted, columns))) if _is_fitted(fitted) else np.nan
-        if np.isfinite(log_term).all() and plain_error > _EXPLAINED and len(log_y) > len(logs) + 4:
+        if np.isfinite(log_term).all() and plain_error > EXACT_LOSS and len(log_y) > len(logs) + 4:
             powers, error = _regress(np.column_stack([*logs, log_term])[usable], log_y)
             gain, powers = 1 - error / plain_error, np.round(2 * powers[1:]) / 2
             law = product([*inputs, fitted], powers, context.allowed)
@@ -65,11 +65,11 @@ def _with_constants_fitted(
     forms = [
         form for k in places for form in (law * terms[k], law / terms[k], constant() * terms[k])
     ]
-    batch, losses = fit(problem.batch(forms, by_ratio), _EFFORT, context.options.seed, context.jobs)
+    fits = context.fit(problem.batch(forms, by_ratio), _EFFORT)
     fitted = list(terms)
-    for order, (place, own) in enumerate(zip(places, losses.reshape(-1, 3), strict=True)):
+    for order, (place, own) in enumerate(zip(places, fits.losses.reshape(-1, 3), strict=True)):
         if np.isfinite(own.min()):
-            fitted[place] = batch[3 * order + int(own.argmin())].args[1]
+            fitted[place] = fits.batch[3 * order + int(own.argmin())].args[1]
     return fitted
 
 

@@ -9,8 +9,8 @@ from srframe.knowledge.symbols import column_symbol, symbols_of
 from srframe.problem.problem import Problem
 
 
-def learn(context: Context, formula: Expression, reflection: Reflection | None = None) -> None:
-    """Does nothing without `--learn`. `reflection` holds the names that a model has given."""
+def learn(context: Context, formula: Expression) -> None:
+    """Does nothing without `--learn`."""
     problem, path = context.problem, context.options.learn
     if not path:
         return
@@ -19,15 +19,17 @@ def learn(context: Context, formula: Expression, reflection: Reflection | None =
     if r2 < context.settings_for("knowledge", KnowledgeSettings).learn_r2:
         context.notify(f"Nothing is added to {path}: the formula's R² is only {r2:.2f}.")
         return
-    reflection = reflection or reflection_on(problem)
     source = f"{source_of(problem)}, with R² = {r2:.6g}"
-    added = add_entries(path, reflection.entries(formula, source))
+    added = add_entries(path, reflection_of(context).entries(formula, source))
     context.notes["learned"] = [entry.target for entry in added]
     context.notify(f"New entries in {path}: {len(added)}.")
 
 
-def reflection_on(problem: Problem) -> Reflection:
-    return Reflection(symbols_of(problem), column_symbol(problem, problem.target))
+def reflection_of(context: Context) -> Reflection:
+    """The run's own, which holds any names that a model has given to a formula's parts."""
+    problem = context.problem
+    symbols, target = symbols_of(problem), column_symbol(problem, problem.target)
+    return context.service("reflection", lambda _: Reflection(symbols, target))
 
 
 def source_of(problem: Problem) -> str:

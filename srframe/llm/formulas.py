@@ -74,7 +74,7 @@ class FormulaPrompter:
             return self.read(reply)
         except Rejected as rejection:
             self.llm.reject(rejection.reason)
-            self.context.budget.spend_on_nothing()
+            self.context.budget.spend()
             return None
 
     def judge(self, result: Candidate) -> bool:

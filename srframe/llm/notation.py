@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from srframe.expr import OPERATORS
 from srframe.expr.operators import ALIASES
-from srframe.expr.parser import LOGARITHM_BASES, MAX_CHARACTERS
+from srframe.expr.syntax import LOGARITHM_BASES, MAX_CHARACTERS
 
 _REWRITES = {
     r"\\(?:left|right|[bB]igg?[lr]?|displaystyle|q?quad)(?![a-zA-Z])|\\[,;:! ]|\\\\|[&~]": " ",

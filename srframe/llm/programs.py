@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import count
 
-from srframe.expr.parser import FREE_CONSTANT, MAX_CHARACTERS
+from srframe.expr.syntax import FREE_CONSTANT, MAX_CHARACTERS
 from srframe.llm.messages import Rejected
 
 _FUNCTION = re.compile(r"^([ \t]*)def \w+\(.*(?:\n(?:\1[ \t)].*|[ \t]*$))*", re.MULTILINE)

@@ -48,7 +48,7 @@ class _RunClient(LlmClient):
         )
         self.is_essential = False
         self._context = context
-        context.options_taken |= {"llm", "model", *(["device"] if self.url == EMBEDDED else [])}
+        context.options_taken.update({"llm", "model", *["device"] * (self.url == EMBEDDED)})
 
     def connect(self) -> int:
         """Loading is left out of the time limit. Waiting for an outside server is not."""

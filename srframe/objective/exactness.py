@@ -55,5 +55,5 @@ def is_overdetermined(rows: int, fitted: Any) -> Any:
 
 
 def stands_out(expression: Expression, smaller_losses: list[float]) -> bool:
-    """False for an exact fit that only crowns a series of ever better approximations."""
+    """False if smaller formulas are nearly exact too: then this one is only a longer series."""
     return len(expression.constants) < 4 or not any(1e-25 < loss < 1e-17 for loss in smaller_losses)

@@ -6,13 +6,13 @@ symbols into grammar.toml. A flat grammar is mixed in, so that no form is out of
 
 import math
 import tomllib
-from fractions import Fraction
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from srframe.expr import OPERATORS
+from srframe.expr.simple_numbers import as_simple
 from srframe.kernels import Batch
 from srframe.kernels.nodes import DIV, FIRST_OPERATOR, NUMBER, POW, VARIABLE, code_names
 
@@ -58,13 +58,11 @@ def number_nats(value: float) -> float:
     >>> [round(number_nats(value), 1) for value in (1, 2, 0.5, 1.5, 2 * math.pi, 273.15)]
     [0.0, 1.1, 1.8, 4.0, 3.1, 7.0]
     """
-    for pi_power in (0, 1, -1, 2, -2) if 0 < abs(value) < 1e3 else ():
-        rest = abs(value) / math.pi**pi_power
-        ratio = Fraction(rest).limit_denominator(64)
-        if math.isclose(ratio, rest, rel_tol=1e-13):
-            nats = max(2 * math.log(ratio.numerator) + 3 * math.log(ratio.denominator) - 0.3, 0)
-            return min(nats + 2 * abs(pi_power) + 0.5 * (value < 0), _ARBITRARY_NUMBER)
-    return _ARBITRARY_NUMBER if value else 0.0
+    if not (simple := as_simple(value)):
+        return _ARBITRARY_NUMBER if value else 0.0
+    top, bottom = abs(simple.ratio).as_integer_ratio()
+    nats = max(2 * math.log(top) + 3 * math.log(bottom) - 0.3, 0)
+    return min(nats + 2 * abs(simple.pi_power) + 0.5 * (value < 0), _ARBITRARY_NUMBER)
 
 
 @cache

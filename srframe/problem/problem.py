@@ -49,6 +49,8 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """The rows and what a formula must obey. `names` are the inputs' symbols in formulas."""
+
     X: np.ndarray
     y: np.ndarray
     inputs: tuple[Variable, ...]
@@ -164,6 +166,7 @@ class Problem:
         return parse(text, self.names, [entry.name for entry in self.constants], holes=holes)
 
     def batch(self, expressions: Sequence[Expression], rows: Rows | None = None) -> Batch:
+        """The expressions as a batch on these rows, or on all."""
         return Batch.of(expressions, self.symbols).on(rows or self.rows)
 
     def predict(self, expression: Expression, rows: Any = None) -> np.ndarray:

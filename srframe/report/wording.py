@@ -29,7 +29,7 @@ def effort(run: Run) -> str:
         return ""
     ending = f"Stopped because {_STOPS[run.stop_reason]}." if run.stop_reason in _STOPS else ""
     return (
-        f"{run.pipeline} tried {run.candidates:,} formulas ({run.unique:,} distinct) "
+        f"{run.label} tried {run.candidates:,} formulas ({run.unique:,} distinct) "
         f"in {run.seconds:.1f} s. {ending}"
     ).strip()
 

@@ -19,7 +19,7 @@ from srframe.problem.study import Study
 from srframe.runs import verdict
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Errors
-from srframe.select.finish import Answer
+from srframe.select.finish import Result
 
 _LEAST_DIGITS, _MOST_DIGITS = 4, 17
 _DIGIT_ROWS = 2000
@@ -28,7 +28,7 @@ _PRINTING_ERROR = 0.03  # What rounding the constants may add to the residuals, 
 
 @np.errstate(all="ignore")
 def assess(
-    study: Study, answer: Answer, validations: Mapping[Expression, Errors]
+    study: Study, answer: Result, validations: Mapping[Expression, Errors]
 ) -> dict[str, Any]:
     """The fields of a `Run` that describe the answer, which is fitted to all the study's rows."""
     known = {rival.expression: rival for rival in reversed(answer.rivals)}

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from srframe.calibrate.formula import fit_formula
-from srframe.core import Context, Listener, Rival, RunOptions, Selection, build_part
+from srframe.core import Context, Listener, Rival, RunOptions, Selection, for_fitting
 from srframe.core.compiling import compiling_announced
-from srframe.core.front import Entry
+from srframe.core.front import Candidate
 from srframe.errors import InputError
 from srframe.expr import Expression, name_constants, parse
 from srframe.problem.study import Study
@@ -21,7 +21,7 @@ from srframe.runs.stored_options import options_to_data
 from srframe.runs.stored_study import study_to_data
 from srframe.select.criterion import Hypothesis
 from srframe.select.exact import labels_of
-from srframe.select.finish import Answer, as_found, fitted_to_all
+from srframe.select.finish import Result, as_found, fitted_to_all
 from srframe.select.noise_model import infer_noise
 from srframe.select.rivals import rivals_among
 from srframe.select.selector import outliers_of, table_for
@@ -60,8 +60,8 @@ def fit_given(
         formula = problem.link.fitted_formula(found.expression)
         return Hypothesis(formula, 0.0, labels=labels_of(form), is_guess=True)
 
-    hypotheses, context = list(map(fitted, forms)), Context(problem, options, listeners=listeners)
-    context.parts["calibrator"] = build_part(context, "calibrator", calibrator, {})
+    hypotheses = list(map(fitted, forms))
+    context, parts = for_fitting(problem, calibrator, options, listeners)
     with np.errstate(all="ignore"), compiling_announced(context.notify):
         answer = _compared(context, hypotheses) if infers_noise else None
         if answer is None:
@@ -70,7 +70,7 @@ def fit_given(
         fields = assess(study, answer, {})
         if not infers_noise and problem.loss is None and problem.weights is None:
             fields["warnings"] += _on_other_noise(context, hypotheses)
-    context.parts["calibrator"].close()
+    parts["calibrator"].close()
     seconds = time.monotonic() - began
     return Run(
         "fit",
@@ -93,14 +93,14 @@ def save(study: Study, run: Run, options: RunOptions, folder: Path) -> Run:
     return replace(run, folder=folder)
 
 
-def _alone(study: Study, hypothesis: Hypothesis) -> Answer:
+def _alone(study: Study, hypothesis: Hypothesis) -> Result:
     problem, formula = study.problem, hypothesis.expression
-    entry = Entry(formula, formula.size, problem.rows.loss_of(problem.predict(formula)))
+    entry = Candidate(formula, problem.rows.loss_of(problem.predict(formula)))
     answer = as_found(problem, (entry,), "It is the formula that was given.")
     return replace(answer, rivals=(Rival(formula, labels=hypothesis.labels, is_guess=True),))
 
 
-def _compared(context: Context, hypotheses: list[Hypothesis]) -> Answer | None:
+def _compared(context: Context, hypotheses: list[Hypothesis]) -> Result | None:
     table = table_for(context)
     inference = infer_noise(context, table, hypotheses)
     if not inference.leaders:

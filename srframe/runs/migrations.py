@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     if "study" in content:
@@ -25,6 +27,10 @@ def _checkpoint(engine: dict[str, Any]) -> None:
     engine["is_seeded"] = False
     engine["parts"]["selector"] = {}
     proposer = engine["parts"]["proposer"]
+    if "visits" in proposer.get("agent", {}):
+        engine["parts"]["memory"] |= {
+            "visits": _radix_cells(proposer["agent"].pop("visits")["tree"])
+        }
     if {"outlook", "islands"} <= proposer.keys():
         # The noise is inferred anew from the elites.
         outlook, tally = proposer.pop("outlook"), proposer["tally"]
@@ -36,6 +42,17 @@ def _checkpoint(engine: dict[str, Any]) -> None:
             "is_noise": outlook.get("is_noise", False),
             "last_gain": tally["explorer_work"] + tally["keeper_work"],
         }
+        tally["main_work"], proposer["in_flight"] = (
+            tally.pop("keeper_work"),
+            proposer.get("broods", []),
+        )
         for _, plan, _ in proposer["islands"]:
             softness = plan.pop("softness")
             plan["link"] = [int(softness > 0), softness]
+
+
+def _radix_cells(trie: np.ndarray) -> list[np.ndarray]:
+    """Each node of the old trie becomes an edge of one token, whose end leads to its children."""
+    tokens, counts, children, siblings = trie.T
+    columns = ((tokens, np.full(len(trie), -2)), (counts, 0 * counts), (2 * siblings, 2 * children))
+    return [np.column_stack(pair).ravel() for pair in columns]

@@ -179,7 +179,15 @@ class Run:
     measure_next: dict[str, float] | None = None
     weights: list[str] | None = None
     """The column that weighted the rows, and whether it held "weights" or "errors"."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """The name of the part that ran in each role. `swapped` has the roles that the user filled."""
+    swapped: list[str] = field(default_factory=list)
     folder: Path | None = None
+
+    @property
+    def label(self) -> str:
+        own = ", ".join(f"{role} {self.parts[role]}" for role in self.swapped)
+        return f"{self.pipeline} (with {own})" if own else self.pipeline
 
     @cached_property
     def equations(self) -> tuple[Equation, ...]:
@@ -243,7 +251,7 @@ class Run:
         formula = self.best.formula
         plain = (
             "reason", "warnings", "noise", "noise_description", "ignored_rows", "measure_next",
-            "candidates", "unique", "seconds", "stop_reason", "data_notes",
+            "candidates", "unique", "seconds", "stop_reason", "data_notes", "parts",
         )  # fmt: skip
         return {
             "pipeline": self.pipeline,

@@ -3,15 +3,15 @@
 import math
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from srframe.calibrate.least_squares import LeastSquares
 from srframe.core import (
+    ROLES,
     Context,
     Engine,
     Event,
@@ -20,22 +20,22 @@ from srframe.core import (
     Progress,
     RunOptions,
     Selection,
-    assemble,
+    for_fitting,
 )
 from srframe.core.budget import Budget
-from srframe.core.front import Entry
+from srframe.core.front import Candidate
 from srframe.errors import InputError, SrframeError
 from srframe.expr import from_data, to_data
 from srframe.problem.study import Study, searched_rows
 from srframe.runs import storage
 from srframe.runs.assessment import assess
 from srframe.runs.record import FITTED, Run
-from srframe.runs.solving import Result, engine_for, search_and_finish
-from srframe.runs.stored_options import options_to_data, options_to_resume
+from srframe.runs.solving import engine_for, search_and_finish
+from srframe.runs.stored_options import by_name, options_to_data, options_to_resume
 from srframe.runs.stored_study import study_from_data, study_to_data
 from srframe.runs.unused_options import announce_unused
 from srframe.runs.validation import on_all_rows
-from srframe.select.finish import Answer, as_found, fitted_to_all
+from srframe.select.finish import Result, as_found, fitted_to_all
 
 CHECKPOINT_SECONDS = 5.0
 _FREE_READING_SECONDS = 2.0
@@ -125,18 +125,18 @@ def from_checkpoint(folder: Path) -> Run:
     with storage.reading(folder / storage.CHECKPOINT):
         saved = storage.read(folder / storage.CHECKPOINT)
         state, session.history = saved["engine"], saved["history"]
-        entries = tuple(Entry(from_data(tree), size, loss) for tree, size, loss in state["front"])
-        candidates, unique, seconds = state["spent"]
+        entries = tuple(Candidate(from_data(tree), loss) for tree, _, loss in state["front"])
     reason = "The run has not ended, so this is only the closest fit so far. Resume it to finish."
     # Only `resume` imports the plugins that a run names, so a plain fit stands in for its own.
-    context = Context(session.problem)
-    context.parts["calibrator"] = LeastSquares(context)
+    context = for_fitting(session.problem).context
     answer = as_found(session.problem, entries, reason)
     if context.rows.group_count < answer.rows.group_count:
         selection = Selection(answer.rivals, reason, [entry.expression for entry in entries])
         answer = fitted_to_all(context, session.problem, selection)
     session.assess(answer, context)
-    return session.record(candidates, unique, seconds, "unfinished", state["notes"])
+    spent = dict(zip(("candidates", "unique", "seconds"), state["spent"], strict=True))
+    answer = replace(answer, **spent, stop_reason="unfinished", notes=state["notes"])
+    return session.record(answer, session.options.settings)
 
 
 class _Session:
@@ -177,33 +177,28 @@ class _Session:
         )
         announce_unused(context, has_ended=not result.failure)
         self.has_searched = True
-        run = self.record(
-            result.candidates, result.unique, result.seconds, result.stop_reason, result.notes
-        )
+        run = self.record(result, context.settings)
         if failure := self._save_result(run, result):
             return replace(run, folder=None), failure
         return run, result.failure
 
-    def assess(self, answer: Answer, context: Context) -> None:
+    def assess(self, answer: Result, context: Context) -> None:
         validations: dict[Any, Any] = {}
         if self.problem is not self.study.problem:
             is_exact = context.budget.stop_reason == "exact"
             answer, validations = on_all_rows(self.study, answer, self.searched, context, is_exact)
         self._assessment = assess(self.study, answer, validations)
 
-    def record(
-        self, candidates: int, unique: int, seconds: float, stop_reason: str, notes: dict[str, Any]
-    ) -> Run:
-        last = [[seconds, candidates, self.history[-1][2]]] if self.history else []
+    def record(self, result: Result, settings: Mapping[str, Any]) -> Run:
+        last = [[result.seconds, result.candidates, loss] for _, _, loss in self.history[-1:]]
+        figures = ("candidates", "unique", "seconds", "stop_reason", "notes")
         return Run(
             self.options.pipeline,
             self.options.seed,
             **self._assessment,
-            candidates=candidates,
-            unique=unique,
-            seconds=seconds,
-            stop_reason=stop_reason,
-            notes=notes,
+            **{name: getattr(result, name) for name in figures},
+            parts={role: by_name(settings[role]) for role in ROLES if role in settings},
+            swapped=[role for role in ROLES if role in self.options.settings],
             history=self.history + last,
             folder=self.folder,
         )
@@ -212,9 +207,7 @@ class _Session:
         options = self.options.model_copy(
             update={"guesses": (*self.options.guesses, *self.study.guesses)}
         )
-        engine = engine_for(
-            assemble(self.problem, options, [self._hear, *self.listeners], self.folder)
-        )
+        engine = engine_for(self.problem, options, [self._hear, *self.listeners], self.folder)
         self._allow_for_reading(engine.budget)
         if saved := self._saved(storage.CHECKPOINT):
             assert self.folder is not None
@@ -223,8 +216,7 @@ class _Session:
                 self.history = saved["history"]
             # The last checkpoint is from before the final fit, whose time was reported too.
             engine.budget.earlier_seconds = max(engine.budget.earlier_seconds, reported_seconds)
-            engine.budget.time_limit += engine.budget.earlier_seconds
-            engine.budget.max_candidates += engine.budget.candidates
+            engine.budget.count_from_here()
         return engine
 
     def _allow_for_reading(self, budget: Budget) -> None:

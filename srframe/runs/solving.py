@@ -5,55 +5,53 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
-from typing import Any
+from pathlib import Path
 
-from srframe.core import Context, Engine, Listener, RunOptions, assemble
+from srframe.core import ROLES, Context, Engine, Listener, RunOptions, assemble
 from srframe.expr import Expression
 from srframe.problem.problem import Problem
-from srframe.select.finish import Answer, finish, reserve_time
+from srframe.select.finish import Result, finish, reserve_time
 from srframe.select.shapes import shapes_of
 
 _SEEDS = 4
 _REPEAT_SECONDS = 1.0  # Wrappers such as make pass one Ctrl-C on a second time.
 
 
-@dataclass(frozen=True)
-class Result(Answer):
-    """The answer, and what the search for it took."""
-
-    candidates: int
-    unique: int
-    seconds: float
-    stop_reason: str
-    notes: dict[str, Any]
-    failure: BaseException | None = None
-    """What cut the search short: Ctrl-C, or a part's error."""
-
-
 def solve(problem: Problem, options: RunOptions, listeners: Iterable[Listener] = ()) -> Result:
-    """Search without saving anything."""
-    result = search_and_finish(engine_for(assemble(problem, options, listeners)))
+    """Search, choose and refit, without saving anything. Returns a `Result`."""
+    result = search_and_finish(engine_for(problem, options, listeners))
     if result.failure:
         raise result.failure
     return result
 
 
-def engine_for(context: Context) -> Engine:
-    """An engine whose search the best standard shapes seed."""
+def engine_for(
+    problem: Problem,
+    options: RunOptions,
+    listeners: Iterable[Listener] = (),
+    folder: Path | None = None,
+) -> Engine:
+    """An engine whose search the best standard shapes seed, here or on a cluster."""
+    roles = [role for role in ROLES if not (role == "proposer" and options.scheduler)]
+    context, parts = assembly = assemble(problem, options, listeners, folder, roles=roles)
+    if options.scheduler:
+        from srframe.runs.cluster import ClusterSearches
+
+        parts["proposer"] = ClusterSearches(context)
 
     def suggest() -> list[Expression]:
         formulas = (each.expression for each in shapes_of(context))
         return list(islice(filter(context.admits, formulas), _SEEDS))
 
-    return Engine(context, suggest)
+    return Engine(assembly, suggest)
 
 
 def search_and_finish(
     engine: Engine,
     after_search: Callable[[], None] = lambda: None,
-    after_finish: Callable[[Answer], None] = lambda _: None,
+    after_finish: Callable[[Result], None] = lambda _: None,
     earlier: Sequence[Expression] = (),
 ) -> Result:
     """Whatever ends the search, the formulas found so far are finished and returned.
@@ -87,10 +85,11 @@ def search_and_finish(
         after_finish(answer)
         try:
             running.close()
+            _learn(context, answer)
         except Exception as error:
             failures.append(error)
-    return Result(
-        **vars(answer),
+    return replace(
+        answer,
         candidates=budget.candidates,
         unique=budget.unique,
         seconds=budget.seconds,
@@ -98,6 +97,13 @@ def search_and_finish(
         notes=context.notes,
         failure=next(iter(failures), None),
     )
+
+
+def _learn(context: Context, answer: Result) -> None:
+    if context.options.learn:
+        from srframe.knowledge import learn
+
+        learn(context, answer.best.expression)
 
 
 @contextmanager

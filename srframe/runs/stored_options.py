@@ -13,7 +13,7 @@ from srframe.errors import InputError
 
 
 def options_to_data(options: RunOptions, folder: Path) -> dict[str, Any]:
-    settings = {key: _by_name(value) for key, value in options.settings.items()}
+    settings = {key: by_name(value) for key, value in options.settings.items()}
     stored = {**options.model_dump(), "settings": settings, "module_paths": []}
     stored["learn"] = options.learn and Path(options.learn).name  # Only to be mentioned.
     stored["knowledge"], bases = _bases(options.knowledge)
@@ -75,5 +75,5 @@ def _exists(path: str | Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 - Unlike Path's, it takes any text.
 
 
-def _by_name(value: Any) -> Any:
+def by_name(value: Any) -> Any:
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value

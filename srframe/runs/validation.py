@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from srframe.core import Context, Rival
-from srframe.core.front import Entry
+from srframe.core.front import Candidate
 from srframe.expr import Expression
 from srframe.kernels import Rows
 from srframe.objective.evidence import inliers
@@ -15,7 +15,7 @@ from srframe.objective.outliers import suspects
 from srframe.problem.study import Study
 from srframe.runs.record import Errors
 from srframe.select.criterion import for_other_groups
-from srframe.select.finish import Answer, Refitter
+from srframe.select.finish import Refitter, Result
 
 _CONFIRMED = " Its validation error is within one standard error of the lowest."
 _OVERRULED = (
@@ -26,8 +26,8 @@ _REFITTED = " Its constants were then refitted on all rows."
 
 @np.errstate(all="ignore")
 def on_all_rows(
-    study: Study, answer: Answer, searched: np.ndarray, context: Context, is_exact: bool
-) -> tuple[Answer, dict[Expression, Errors]]:
+    study: Study, answer: Result, searched: np.ndarray, context: Context, is_exact: bool
+) -> tuple[Result, dict[Expression, Errors]]:
     """The answer for the whole study, and its formulas' validation errors.
 
     `searched` has the study's row for each one that the answer was found on.
@@ -75,9 +75,9 @@ def on_all_rows(
     )
     if best not in refitted:
         return replace(answer, outliers=outliers, rows=refitter.rows), validations
-    chosen: Entry = refitter.entry(refitted[best])
+    chosen: Candidate = refitter.entry(refitted[best])
     rivals = [rival._replace(expression=refitted[rival.expression]) for rival in rivals]
-    return Answer(
+    return Result(
         front, chosen, tuple(rivals), reason, answer.noise, outliers, refitter.rows
     ), validations
 
@@ -102,7 +102,7 @@ def _overruled(rivals: Sequence[Rival], best: Expression) -> list[Rival]:
 
 def _validate(
     study: Study,
-    answer: Answer,
+    answer: Result,
     formulas: list[Expression],
     context: Context,
     has_new_groups: bool,

@@ -14,7 +14,7 @@ from srframe.objective.likelihood import Dispersion
 from srframe.problem.problem import Problem
 from srframe.problem.study import Study
 from srframe.runs.record import Equation
-from srframe.select.finish import Answer
+from srframe.select.finish import Result
 from srframe.tables.headers import split_header
 from srframe.tables.table import list_some
 
@@ -27,7 +27,7 @@ _OUTLIER_MEDIANS = 10
 _UNLIKELY = 0.001
 
 
-def on_noise(problem: Problem, answer: Answer, dispersion: Dispersion) -> str:
+def on_noise(problem: Problem, answer: Result, dispersion: Dispersion) -> str:
     """The noise model and its size, and so the loss that the constants minimise."""
     rows, name, link = answer.rows, answer.noise.name, answer.noise.link
     if is_exact(answer.best.expression, problem, rows):

@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +67,11 @@ class Criterion:
         self,
         context: Context,
         measure: Evidence | Bound,
-        polish: Callable[[Batch], Fits] | None = None,
+        fit: Callable[[Batch, Effort | None], Fits] | None = None,
     ) -> None:
         self.context, self.problem = context, context.problem
         self.measure, self.rows = measure, measure.rows
-        self._polish = polish or context.parts["calibrator"].polish
+        self._fit = fit or context.fit
 
     def predict(self, formula: Expression) -> np.ndarray:
         return self.problem.predict(formula, self.rows)
@@ -91,7 +90,7 @@ class Criterion:
         return Criterion(
             self.context,
             Bound(rows.replace(link=Link(Kind.ASINH, typical_size(rows.y))).squared),
-            self._polish,
+            self._fit,
         )
 
     def loss_of(self, formula: Expression) -> float:
@@ -101,8 +100,7 @@ class Criterion:
         return Batch.of(formulas, self.problem.symbols, scoped=True).on(rows or self.rows)
 
     def refit(self, batch: Batch, effort: Effort | None = REFIT) -> Fits:
-        fits = self._polish(replace(batch, effort=effort))
-        return Fits(fits.batch.on(batch.rows), fits.losses)
+        return self._fit(batch, effort)
 
     def weigh(
         self, hypotheses: Sequence[Hypothesis], effort: Effort = REFIT, start: Batch | None = None

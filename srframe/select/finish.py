@@ -1,12 +1,13 @@
 """Runs the Selector on what the search found, and fits its choice to all rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from srframe.core import Batch, Context, Engine, Fits, Rows
-from srframe.core.front import Entry, pareto
+from srframe.core.front import Candidate, pareto
 from srframe.core.selection import Rival, Selection
 from srframe.core.settings import FinishSettings
 from srframe.errors import SrframeError
@@ -29,14 +30,22 @@ _NEW_GROUPS = Effort(iterations=30, tolerance=1e-8)
 
 
 @dataclass(frozen=True)
-class Answer:
-    front: tuple[Entry, ...]  # Simplest first, with losses on `rows`.
-    best: Entry
+class Result:
+    """The answer, and what the search for it took. `best` and `front` hold `Candidate`s."""
+
+    front: tuple[Candidate, ...]  # Simplest first, with losses on `rows`.
+    best: Candidate
     rivals: tuple[Rival, ...]  # The first is `best`.
     reason: str  # Why `best` was picked, as a sentence.
     noise: Noise
     outliers: np.ndarray  # Marks the problem's rows that the fits leave out.
     rows: Rows  # The other rows, under the noise's link.
+    candidates: int = 0
+    unique: int = 0
+    seconds: float = 0.0
+    stop_reason: str = ""
+    notes: dict[str, Any] = field(default_factory=dict)
+    failure: BaseException | None = None  # What cut the search short: Ctrl-C, or a part's error.
 
 
 def reserve_time(engine: Engine) -> None:
@@ -48,10 +57,10 @@ def reserve_time(engine: Engine) -> None:
         needed = (
             min(0.03 * left + 0.4, 2.0) + 0.5 * min(rows / CHOICE_ROWS, 1) + _SECONDS_PER_ROW * rows
         )
-        engine.budget.reserve = min(needed + SECONDS_PER_ROUND * settings.growth, 0.5 * left)
+        engine.budget.keep_back(min(needed + SECONDS_PER_ROUND * settings.growth, 0.5 * left))
 
 
-def finish(engine: Engine, earlier: Sequence[Expression] = ()) -> Answer:
+def finish(engine: Engine, earlier: Sequence[Expression] = ()) -> Result:
     """`earlier` has the formulas that the run returned before it was resumed."""
     context, settings = engine.context, engine.context.settings_for("finish", FinishSettings)
     if not engine.front.entries:
@@ -62,27 +71,27 @@ def finish(engine: Engine, earlier: Sequence[Expression] = ()) -> Answer:
         more = list(earlier)
         if settings.growth and engine.budget.stop_reason != "exact":
             more += refine(context, list(engine.candidates().batch), settings.growth)
-        selection = context.parts["selector"].select(candidates := engine.candidates(more))
+        selection = engine.parts["selector"].select(candidates := engine.candidates(more))
         if not selection.reason and not selection.others:
             selection = selection._replace(others=list(candidates.batch))
         answer = fitted_to_all(context, context.problem, selection, earlier)
-    for part in context.parts.values():
+    for part in engine.parts.values():
         part.conclude(answer.best.expression)
     return answer
 
 
-def as_found(problem: Problem, entries: tuple[Entry, ...], reason: str) -> Answer:
+def as_found(problem: Problem, entries: tuple[Candidate, ...], reason: str) -> Result:
     """The closest fit of a front, with no refitting."""
     noise, outliers = noise_models(problem, problem.rows)[0], np.zeros(len(problem), bool)
     rows = inliers(problem.rows, noise, outliers)
-    return Answer(
+    return Result(
         entries, entries[-1], (Rival(entries[-1].expression),), reason, noise, outliers, rows
     )
 
 
 def fitted_to_all(
     context: Context, problem: Problem, selection: Selection, earlier: Sequence[Expression] = ()
-) -> Answer:
+) -> Result:
     """Converge the selection's formulas on all rows of the problem, and make a front of them."""
     noise = selection.noise or noise_models(problem, problem.rows)[0]
     outliers = np.zeros(len(problem), bool) if selection.outliers is None else selection.outliers
@@ -106,7 +115,7 @@ def fitted_to_all(
         refitter.entry(rival.expression) for rival in rivals[1:] if rival.probability
     ] + others
     reason = selection.reason or "It is the Selector's choice."
-    return Answer(_front(best, others), best, tuple(rivals), reason, noise, outliers, refitter.rows)
+    return Result(_front(best, others), best, tuple(rivals), reason, noise, outliers, refitter.rows)
 
 
 class Refitter:
@@ -117,7 +126,7 @@ class Refitter:
         self._losses: dict[Expression, float] = {}
 
     def converged(self, formulas: Sequence[Expression], effort: Effort | None = None) -> Fits:
-        polish, groups = self.context.parts["calibrator"].polish, self.rows.group_count
+        groups = self.rows.group_count
         is_new = [any(np.size(c.value) not in (1, groups) for c in f.constants) for f in formulas]
         batch = self._batch(
             [
@@ -126,12 +135,12 @@ class Refitter:
             ]
         )
         if any(is_new):
-            batch = polish(replace(batch, effort=_NEW_GROUPS)).batch.on(batch.rows)
-        fits = polish(replace(batch, effort=effort))
+            batch = self.context.fit(batch, _NEW_GROUPS).batch
+        fits = self.context.fit(batch, effort)
         self._losses.update(iter(fits))
         return fits
 
-    def roughly(self, formulas: Sequence[Expression]) -> list[Entry]:
+    def roughly(self, formulas: Sequence[Expression]) -> list[Candidate]:
         """Those on the front, refitted as closely as the table's size allows."""
         effort = None
         if len(self.rows) > CHOICE_ROWS:
@@ -145,8 +154,8 @@ class Refitter:
         fits = self.converged([conventional(formula) for formula in formulas], effort)
         return [self.entry(fits.batch[item]) for item in fits.front()]
 
-    def entry(self, formula: Expression) -> Entry:
-        return Entry(formula, formula.size, self._losses[formula])
+    def entry(self, formula: Expression) -> Candidate:
+        return Candidate(formula, self._losses[formula])
 
     def _batch(self, formulas: Sequence[Expression]) -> Batch:
         """Of a large table, only the columns that the formulas use."""
@@ -182,13 +191,13 @@ def _confirmed(refitter: Refitter, rival: Rival) -> Rival:
     return rival._replace(roundings=roundings)
 
 
-def _front(best: Entry, others: Sequence[Entry]) -> tuple[Entry, ...]:
+def _front(best: Candidate, others: Sequence[Candidate]) -> tuple[Candidate, ...]:
     """The answer, and the entries that are real trade-offs against it and against one another."""
     smaller = [entry for entry in others if entry.size < best.size and entry.loss > best.loss]
     larger = [e for e in others if e.size > best.size and e.loss < _LEAST_GAIN * best.loss]
     return (*_trade_offs(smaller), best, *_trade_offs(larger))
 
 
-def _trade_offs(entries: list[Entry]) -> list[Entry]:
+def _trade_offs(entries: list[Candidate]) -> list[Candidate]:
     sizes, losses = [entry.size for entry in entries], [entry.loss for entry in entries]
     return [entries[item] for item in pareto(sizes, losses, _LEAST_GAIN)]

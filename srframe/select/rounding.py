@@ -13,6 +13,7 @@ import numpy as np
 from srframe.core.selection import Label, Rounding
 from srframe.expr import Expression, call, constant, number
 from srframe.expr.expression import is_numeric
+from srframe.expr.simple_numbers import simple_near
 from srframe.expr.units import scale_offset
 from srframe.objective.evidence import uncertainty_of
 from srframe.objective.grammar import form_nats, number_nats
@@ -23,8 +24,6 @@ from srframe.select.criterion import Criterion, Hypothesis
 _MOST_ERRORS = 4.0  # How many standard errors a constant may move.
 _LEAST_PRECISION = 0.01  # A coefficient is rounded only if it is known this well.
 _EXACT_PRECISION = 1e-7
-_FRACTIONS = (1, 2, 3, 4, 5, 6, 8)
-_PI_POWERS = (0.0, 1.0, -1.0, 2.0, -2.0)
 # The prior odds against a constant being a simple value at all, in nats.
 _EXPONENT_NATS, _ONE_NATS, _COEFFICIENT_NATS = 0.0, 1.0, 4.0
 
@@ -175,26 +174,20 @@ def _simple_values(
     """The simple values near the constant `nodes[at]`, each with its prior in nats."""
     value, above = nodes[at].value, [node.op for node in nodes[at + 1 : at + 3]]
     if above[:1] == ["pow"]:
-        for parts in _FRACTIONS[:5]:
-            simple = round(value * parts) / parts
+        for simple in simple_near(value, with_pi=False):
             yield simple, _EXPONENT_NATS + number_nats(simple) + 0.3
         return
     for column in criterion.problem.inputs if above[:1] == ["add"] else ():
         if column.name == nodes[at - 1].name and (offset := scale_offset(column.unit)):
-            yield (
-                offset,
-                0.0,
-            )  # A temperature in °C or °F is nearly always meant as an absolute one.
+            # A temperature in °C or °F is nearly always meant as an absolute one.
+            yield offset, 0.0
     if above in ([sign, wave] for sign in ("add", "sub") for wave in ("sin", "cos")) and is_precise:
         yield round(value / (math.pi / 2)) * (math.pi / 2), _ONE_NATS
     if not is_precise:
         return
     yield math.copysign(1.0, value), _ONE_NATS
-    for power in _PI_POWERS:
-        for parts in _FRACTIONS:
-            if 0 < abs(whole := round(value * parts / math.pi**power)) <= 32:
-                simple = whole * math.pi**power / parts
-                yield simple, _COEFFICIENT_NATS + number_nats(simple)
+    for simple in simple_near(value):
+        yield simple, _COEFFICIENT_NATS + number_nats(simple)
 
 
 def _errors(uncertainty: Uncertainty | None, count: int) -> list[float]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from srframe.core import Batch, Context, Part, RunOptions, build_part
+from srframe.core import Batch, Part, RunOptions, build_part, for_fitting
 from srframe.problem.problem import Problem
 
 
@@ -26,8 +26,7 @@ class Contract:
 
     @contextmanager
     def built(self) -> Iterator[Any]:
-        context = Context(self.problem(), self.options())
-        context.parts["calibrator"] = build_part(context, "calibrator", "least-squares", {})
+        context = for_fitting(self.problem(), options=self.options()).context
         with closing(build_part(context, self.role, self.part, self.settings)) as part:
             yield part
 

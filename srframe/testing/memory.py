@@ -58,9 +58,11 @@ class MemoryContract(Contract):
             _require_true(_round(memory, on_fewer)[1], on_fewer)
 
     def test_is_still_right_after_a_restore(self) -> None:
-        """A Memory may forget, so it need not keep everything in its state."""
+        """A Memory may forget its results, but what it restores must be right and be kept."""
         with self.built() as memory, self.built() as resumed:
             _round(memory, batch_of(memory, *_FORMS))
             resumed.restore(as_stored(memory.state()))
+            same = repr(as_stored(resumed.state())) == repr(as_stored(memory.state()))
+            require(same, "restore() must take up all that state() gives.")
             batch = batch_of(resumed, "c0*sin(x1)", *_FORMS)
             _require_true(_round(resumed, batch)[1], batch)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from srframe.core import Batch, Calibrator, Engine, Fits, Pipeline, Progress, assemble
+from srframe.core.pipeline import part_class
 from srframe.testing.contract import Contract, as_stored, require
 
 
@@ -42,7 +43,10 @@ class ProposerContract(Contract):
         settings = {f"proposer.{name}": value for name, value in self.settings.items()}
         # A Memory may forget on resuming, so this one forgets always.
         settings |= {"engine.stop_when_exact": False, "memory.capacity": 0}
-        pipeline = Pipeline(self.part, calibrator=calibrator, settings=settings)
+        needs = part_class("proposer", self.part).needs  # type: ignore[attr-defined]
+        pipeline = Pipeline(
+            self.part, calibrator=calibrator, memory=needs or "cache", settings=settings
+        )
         return Engine(assemble(self.problem(), self.options(), pipeline=pipeline))
 
     def _search(

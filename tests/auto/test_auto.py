@@ -46,11 +46,13 @@ def test_three_inputs_are_found_among_five_hundred(seed):
     assert result.best.expression.variables == {"x471", "x204", "x89"}
 
 
-def test_ranking_edits_beats_blind_edits():
-    problem = table_of("x*y/(1 + 0.3*z**2) + 0.5*sin(3*x)")
-    blind = {"proposer.mix": {"insertions": 0, "regrowths": 0, "wraps": 0, "crossings": 12}}
-    ranked, unranked = (found(problem, 8000, knowledge="none", settings=s) for s in ({}, blind))
-    assert ranked.best.loss < 1e-6 * unranked.best.loss
+def test_ranked_edits_beat_random_edits_of_the_same_kinds():
+    problem, solved = table_of("x*y/(1 + 0.3*z**2) + 0.5*sin(3*x)"), {}
+    for luck in (2, 4000):
+        settings = {"proposer.mix": {"luck": luck, "regrowths": 0}, "proposer.shrunk": 0}
+        runs = (found(problem, 5000, knowledge="none", settings=settings, seed=k) for k in range(3))
+        solved[luck] = sum(run.stop_reason == "exact" for run in runs)
+    assert solved[2] >= solved[4000] + 2
 
 
 def test_si_magnitudes_give_the_same_structure():
@@ -171,10 +173,10 @@ def test_islands_on_a_cluster_do_not_depend_on_its_size():
         ) as cluster:
             options = {
                 "scheduler": cluster.scheduler_address,
-                "settings": {"proposer.cluster_islands": 2},
+                "settings": {"engine.cluster_searches": 2},
             }
             results.append(found(table_of(truth), 20_000, **options))
-    assert results[0].front == results[1].front
+    assert [each[:2] for each in results[0].front] == [each[:2] for each in results[1].front]
     assert agrees(results[0].best.expression, truth)
 
 

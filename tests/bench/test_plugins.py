@@ -147,15 +147,15 @@ def test_settings_are_validated(tmp_path, line, message):
 
 
 RECIPES = re.findall(
-    r"### A (\w+)\n.*?```python\n(.*?)```",
+    r"### A ([^\n]+)\n.*?```python\n(.*?)```",
     (Path(__file__).parents[2] / "docs/plugins.md").read_text("utf-8"),
     re.DOTALL,
 )
 
 
-@pytest.mark.parametrize("role", ["Proposer", "Scorer", "Calibrator", "Memory", "Selector"])
-def test_the_recipe_in_the_docs_solves_its_problem(role, tmp_path, capsys):
-    source = dict(RECIPES)[role]
+@pytest.mark.parametrize("title", dict(RECIPES))
+def test_the_recipe_in_the_docs_solves_its_problem(title, tmp_path, capsys):
+    source = dict(RECIPES)[title]
     (tmp_path / "recipe.py").write_text(source)
     runpy.run_path(str(tmp_path / "recipe.py"), run_name="__main__")
     truth = load_problem(re.search(r'load_problem\("(.+?)"\)', source)[1]).truth

@@ -42,9 +42,9 @@ def test_normalising_keeps_the_value(generators):
 def children_of(problem, parents, operators, mix, seed=0):
     fitted, losses = fit(problem.batch(parents), Effort())
     fitted, atoms = fitted.take(losses < np.inf), problem.batch(list(map(variable, NAMES)))
-    rng, kicks = np.random.default_rng(seed), np.arange(len(fitted)) % 3
+    rng, prunings = np.random.default_rng(seed), np.arange(len(fitted)) % 3
     mixes = [mix] * len(fitted)
-    return grow(fitted, fitted, atoms, atoms.take([]), operators, mixes, kicks, seed, rng)()
+    return grow(fitted, fitted, atoms, atoms.take([]), operators, mixes, prunings, seed, rng)()
 
 
 @pytest.mark.parametrize("operators", [DEFAULT_OPERATORS, ARITHMETIC, ("add", "mul", "sin")])

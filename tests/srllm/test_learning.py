@@ -5,7 +5,8 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from srframe.core import Engine, Notice, Scorer, assemble
+from srframe.core import Engine, Notice, Scored, Scorer, assemble
+from srframe.pipelines.srllm.elites import BestFormulas
 from srframe.pipelines.srllm.episodes import Episodes, Steps
 from srframe.pipelines.srllm.replay import PrioritisedReplay
 from srframe.pipelines.srllm.settings import SacSettings
@@ -86,14 +87,18 @@ def test_symbols_are_valued_by_the_elites(make_problem, make_options):
     _, engine = mean_scores(problem, make_options(1000, one_evolution()))
     elites, values = engine.proposer.elites(), engine.proposer.symbol_values()
     assert [e.reward for e in elites] == sorted((e.reward for e in elites), reverse=True)
-    assert len(elites) == 15 * 10
-    shares = [
-        e.reward * sum(node.name == "a" for node in e.form.walk()) / e.form.size
-        for e in elites
-        if "a" in e.form.variables
-    ]
-    assert values["a"] == pytest.approx(np.mean(shares))
-    assert values["a"] > values["b"]
+    assert len({e.form for e in elites}) == len(elites) > 20
+    assert 1 > values["a"] > values["b"]
+
+
+def test_a_symbols_value_is_its_mean_share_of_the_elites_rewards(make_problem, make_options):
+    problem = make_problem("a*b")
+    symbols = assemble(problem, make_options(1)).parts["proposer"].library.symbols
+    forms = problem.batch([problem.parse(text) for text in ("a*a + b", "sin(a)")])
+    best = BestFormulas(problem.symbols)
+    best.add(Scored(forms, np.zeros(2), np.array([1.0, 0.6])), forms)
+    values = best.values([symbols["a"], symbols["b"]])
+    assert values == pytest.approx({"a": (2 / 5 + 0.6 / 2) / 2, "b": 1 / 5})
 
 
 def test_replay_follows_episodes_and_corrects_for_priorities():

@@ -27,8 +27,8 @@ def play(make_problem, make_options):
 
     def run(names, formula=ENERGY, units=UNITS, preset=None):
         options = make_options(1, {"proposer.batch_size": 1}, preset=preset)
-        context = assemble(make_problem(formula, units), options)
-        settings = context.parts["proposer"].settings
+        context, parts = assemble(make_problem(formula, units), options)
+        settings = parts["proposer"].settings
         library = Library(context, settings)
         vocabulary = Vocabulary(context, library.operators, [*library.symbols.values()], settings)
         env = FormulaEnv(context, vocabulary, Writer(context), library.most_tokens, settings)

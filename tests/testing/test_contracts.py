@@ -100,6 +100,11 @@ class RecallsBestFirst(Cache):
         return results.take(np.argsort(-results.scores))
 
 
+class RestoresNothing(Cache):
+    def state(self):
+        return {"results": self._count}
+
+
 class Smallest(Selector):
     def select(self, candidates):
         return Selection([Rival(candidates.batch[0])])
@@ -122,6 +127,7 @@ class Overconfident(Selector):
         ("scorer", MarksInvalidWithANumber, "test_ranks_an_invalid_fit_last"),
         ("calibrator", Flattering, "test_reports_the_loss_on_the_rows_of_the_batch"),
         ("calibrator", Reversing, "test_returns_each_form_in_order_with_its_constants_filled_in"),
+        ("memory", RestoresNothing, "test_is_still_right_after_a_restore"),
         ("memory", HandsOutRepeats, "test_remembers_what_it_has_recorded"),
         ("memory", RecallsBestFirst, "test_recalls_old_and_new_results_in_order"),
     ],

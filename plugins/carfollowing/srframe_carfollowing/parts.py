@@ -55,7 +55,7 @@ class PairCalibrator(Calibrator):
                 "This pipeline needs whole trajectories. Run: srframe-carfollowing search PAIRS.csv"
             )
         pairs = read_pairs(path, self.settings.step).named(problem.group_labels)
-        self.simulator = Simulator(pairs, self.context.jobs)
+        self.simulator = self.context.service("pairs", lambda c: Simulator(pairs, c.jobs))
         self._exact_since: int | None = None
 
     def calibrate(self, batch: Batch) -> Fits:
@@ -147,7 +147,7 @@ class ClosedLoopScorer(RewardScorer):
         anchors: tuple[str, ...] = Field(default=tuple(CLASSICS.values()))
 
     def fit_terms(self, fits: Fits) -> np.ndarray:
-        simulator, weight = _simulator_of(self.context), self.settings.gap_weight
+        simulator, weight = self.context.service("pairs", _no_pairs), self.settings.gap_weight
         pairs, terms = simulator.pairs, np.zeros(len(fits))
         valid = np.flatnonzero(np.isfinite(fits.losses))
         # Whole trajectories are large, so a few models drive at a time.
@@ -163,10 +163,5 @@ class ClosedLoopScorer(RewardScorer):
         return terms
 
 
-def _simulator_of(context: Context) -> Simulator:
-    calibrator = context.parts["calibrator"]
-    if not isinstance(calibrator, PairCalibrator):
-        raise InputError(
-            "The closed-loop Scorer needs the plugin's Calibrator, which has the pairs."
-        )
-    return calibrator.simulator
+def _no_pairs(_: Context) -> Simulator:
+    raise InputError("The closed-loop Scorer needs the plugin's Calibrator, which has the pairs.")

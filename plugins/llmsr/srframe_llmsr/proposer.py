@@ -75,10 +75,8 @@ class IslandProposer(Proposer):
         self.calls_made = state["calls_made"]
 
     def _found_islands(self) -> None:
-        parts = self.context.parts
         start = self.problem.batch([self.prompter.linear_hypothesis()], self.context.rows)
-        fits = parts["calibrator"].calibrate(start)
-        self.seed(Scored(fits.batch, fits.losses, parts["scorer"].score(fits)))
+        self.seed(self.context.score(self.context.fit(start)))
 
     def _dispatch(self) -> None:
         chosen = self.settings

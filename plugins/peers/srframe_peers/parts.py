@@ -60,8 +60,7 @@ class Peer(Proposer):
         return [formula if y_scale == 1 else y_scale * formula]
 
     def observe(self, results: Scored) -> None:
-        self.context.budget.candidates += self._candidates - 1
-        self.context.budget.unique += self._candidates - 1
+        self.context.budget.spend(self._candidates - 1, self._candidates - 1)
 
     def state(self) -> dict:
         return {"candidates": self._candidates}

@@ -7,7 +7,7 @@ import numpy as np
 
 from srframe.core import Context
 from srframe.expr import Expression, constant, from_data, to_data
-from srframe.kernels import Effort, fit
+from srframe.kernels import Effort
 
 _KEPT = 32
 
@@ -36,10 +36,8 @@ class Hints:
             offered += [constant() * term for term in retrieved_terms(self.context)]
         if not offered:
             return []
-        fitted, losses = fit(
-            self.context.problem.batch(offered, self.context.rows), Effort(starts=12)
-        )
-        valid = list(fitted.take(np.isfinite(losses)))
+        batch = self.context.problem.batch(offered, self.context.rows)
+        valid = [each for each, loss in self.context.fit(batch, Effort(starts=12)) if loss < np.inf]
         self.add(valid)
         return valid
 

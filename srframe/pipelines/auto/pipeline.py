@@ -7,7 +7,6 @@ PIPELINE = Pipeline(
     proposer="growth",
     scorer="description-length",
     calibrator="least-squares",
-    memory="archive",
     settings={"engine.search_rows": 1024, "memory.capacity": 20_000},
     operators=WIDE_OPERATORS,
     description="Power laws and rational forms first, then guided growth. Needs no LLM.",

@@ -1,7 +1,7 @@
 """What each new island fits on, and how it searches."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,37 @@ from srframe.core import Rows
 from srframe.kernels import BLOCK
 from srframe.kernels.rows import typical_size
 from srframe.links import IDENTITY, Kind, Link
-from srframe.pipelines.auto.progress import Progress
+from srframe.pipelines.auto.progress import SearchProgress
 
 _EXPLORED_GROUPS = 4
-_MOST_COSTS = (1.2, 0.8, 1.0, 1.5, 0.9)
+
+
+class Turn(NamedTuple):
+    """How one explorer differs from the next."""
+
+    errors: Literal["own", "soft", "relative", "logarithmic"]
+    cost_share: float  # Of the usual limit on its parents' cost.
+    # An island that ignores strict units is freer, and counts only if it obeys them anyway.
+    obeys_units: bool = True
+    takes_hints: bool = False
+
+
+SCHEDULE = (
+    Turn("own", 1.2, takes_hints=True),
+    Turn("soft", 0.8),
+    Turn("relative", 1.0, obeys_units=False),
+    Turn("logarithmic", 1.5, takes_hints=True),
+    Turn("own", 0.9),
+    Turn("soft", 1.2, obeys_units=False),
+    Turn("relative", 0.8, takes_hints=True),
+    Turn("logarithmic", 1.0),
+    Turn("own", 1.5, obeys_units=False),
+    Turn("soft", 0.9, takes_hints=True),
+    Turn("relative", 1.2),
+    Turn("logarithmic", 0.8, obeys_units=False),
+)
+# Under each kind of error: the size, beside the target's usual one, above which it is relative.
+_SOFTNESS = {"soft": 1.0, "relative": 1.0, "logarithmic": 0.03}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +67,10 @@ class Plan:
 
 
 def explorer_plan(
-    progress: Progress, serial: int, rows: int, most_cost: float, by_units: bool
+    progress: SearchProgress, turn: Turn, rows: int, most_cost: float, by_units: bool
 ) -> Plan:
-    """Explorers take turns at absolute, logarithmic and relative errors, and at limits on cost.
-
-    Once no exact law seems near, about half fit more rows and settle for smaller gains. Under
-    strict units every third ignores them: what it finds counts only if it obeys them anyway.
-    """
-    source, by_units = progress.context.rows, by_units and serial % 3 < 2
+    """Once no exact law seems near, about half fit more rows and settle for smaller gains."""
+    source, by_units = progress.context.rows, by_units and turn.obeys_units
     if progress.is_rough and progress.context.rng.random() < 0.5:
         index = _sampled(progress, 3 * rows, _EXPLORED_GROUPS)
         return Plan(
@@ -55,17 +78,17 @@ def explorer_plan(
             strictness=(0.08, 0.4), most_cost=1.6 * most_cost, by_units=by_units,
         )  # fmt: skip
     index = _sampled(progress, rows, _EXPLORED_GROUPS)
-    most_cost *= _MOST_COSTS[serial % len(_MOST_COSTS)]
     weights, link, size = source.weights[index], source.link, typical_size(source.y)
-    if link.kind != Kind.LOGIT and serial % 4:
-        link = Link(Kind.ASINH, size * (1.0, 1.0, 0.03)[serial % 4 - 1])
-        if serial % 4 == 2:
+    if link.kind != Kind.LOGIT and turn.errors != "own":
+        link = Link(Kind.ASINH, size * _SOFTNESS[turn.errors])
+        if turn.errors == "relative":
             weights, link = weights * (size * link.derivative(source.y[index])) ** 2, IDENTITY
-    return Plan(index, weights, link, serial % 4 > 0, most_cost=most_cost, by_units=by_units)
+    most_cost *= turn.cost_share
+    return Plan(index, weights, link, turn.errors != "own", most_cost=most_cost, by_units=by_units)
 
 
-def keeper_plan(progress: Progress, rows: int, by_units: bool) -> Plan:
-    """The keeper fits many rows under the likeliest noise, and takes small gains too."""
+def main_plan(progress: SearchProgress, rows: int, by_units: bool) -> Plan:
+    """The main island fits many rows under the likeliest noise, and takes small gains too."""
     index, source = (
         _sampled(progress, rows, max(rows // BLOCK, _EXPLORED_GROUPS)),
         progress.context.rows,
@@ -76,7 +99,7 @@ def keeper_plan(progress: Progress, rows: int, by_units: bool) -> Plan:
     )
 
 
-def _sampled(progress: Progress, count: int, most_groups: int) -> np.ndarray:
+def _sampled(progress: SearchProgress, count: int, most_groups: int) -> np.ndarray:
     """Rows that cover the data, in a new order, without the outliers and those with no weight."""
     source, rng = progress.context.rows, progress.context.rng
     is_usable = progress.weights > 0

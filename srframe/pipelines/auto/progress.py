@@ -24,7 +24,7 @@ _PATIENCE, _LEAST_PATIENCE, _MOST_PATIENCE = 130, 1.2e6, 4e7
 _MISFIT_PATIENCE = 10  # So many times longer while the residuals show a pattern.
 
 
-class Progress:
+class SearchProgress:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.evidence = Evidence(context.problem, context.rows, Noise("", context.rows.link))

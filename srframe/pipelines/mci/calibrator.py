@@ -1,15 +1,15 @@
 """The Calibrator for formulas that cost a model call each: it gets the most out of every one."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
 from srframe.core import Batch, Calibrator, Fits
 from srframe.expr import Expression
 from srframe.expr.template import fill, match
-from srframe.kernels import Effort, fit
+from srframe.kernels import Effort
 from srframe.objective.evidence import Bound
 from srframe.pipelines.mci.terms import loosened, without_each_term
 from srframe.select.criterion import Criterion, Hypothesis
@@ -37,8 +37,11 @@ class SkeletonFit(Calibrator):
         self.least_loss = 1.0
 
     def calibrate(self, batch: Batch) -> Fits:
-        criterion = Criterion(self.context, Bound(batch.rows), self.polish)
+        criterion = Criterion(self.context, Bound(batch.rows), self._polished)
         return Fits.measure([self._fitted(formula, criterion) for formula in batch], batch)
+
+    def _polished(self, batch: Batch, effort: Effort | None) -> Fits:
+        return self.polish(replace(batch, effort=effort))
 
     def state(self) -> dict[str, Any]:
         return {"least_loss": self.least_loss}
@@ -79,9 +82,7 @@ class SkeletonFit(Calibrator):
             if loose != formula and self.context.admits(loose):
                 forms.append(loose)
         effort = Effort(1 if is_warm else self.settings.starts, 12, 60, 1e-4)
-        fits, losses = fit(
-            self.problem.batch(forms, criterion.rows), effort, self.context.options.seed
+        weighing = criterion.weigh(
+            [Hypothesis(form) for form in forms], effort, self.problem.batch(forms)
         )
-        lengths = criterion.measure.lengths(fits, losses, np.full(len(forms), math.nan)).total
-        choice = int(lengths.argmin())
-        return Hypothesis(fits[choice], loss=losses[choice], length=lengths[choice])
+        return weighing.at(int(weighing.lengths.total.argmin()))

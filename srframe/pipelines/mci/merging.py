@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 
 from srframe.core import Candidate, Context, Rows
-from srframe.expr import Expression, constant
-from srframe.kernels import Effort, fit
+from srframe.expr import Expression, constant, form_of
+from srframe.kernels import Effort
 from srframe.pipelines.mci.terms import (
     loosened,
     terms_of,
@@ -67,15 +67,15 @@ class Merger:
         batch = self.problem.batch(
             [total([*terms, constant()])], Rows(rows.X, errors, rows.weights, rows.groups)
         )
-        fits, losses = fit(batch, _STARTS, self.context.options.seed)
-        return list(terms_of(fits[0]))[:-1] if np.isfinite(losses[0]) else []
+        ((fitted, loss),) = self.context.fit(batch, _STARTS)
+        return list(terms_of(fitted))[:-1] if loss < np.inf else []
 
     def _within_cap(self, equation: Expression) -> Expression:
         """Drop the terms that are missed least, until few enough constants are left."""
         choices, effort = [equation], Effort()
         while len(equation.constants) > self.max_constants and choices:
-            fits, losses = fit(self.problem.batch(choices, self.rows), effort)
-            equation = fits[int(losses.argmin())]
+            fits = self.context.fit(self.problem.batch(choices, self.rows), effort)
+            equation = fits.batch[int(fits.losses.argmin())]
             choices, effort = without_each_term(equation), _ONE_STEP
         return equation
 
@@ -96,4 +96,4 @@ def _shape(term: Expression) -> Expression | None:
     if term.op == "mul":
         left, right = map(_shape, term.args)
         return left * right if left and right else left or right
-    return term.transform(lambda node: constant() if node.op == "constant" else node)
+    return form_of(term)

@@ -89,7 +89,6 @@ class MciProposer(Proposer):
         self._slots = self._in_flight = 0
         self._is_sized = chosen.agents is not None
         self._has_tried_hypothesis = False
-        self._returned: Expression | None = None
         if context.options.knowledge or context.options.learn:
             from srframe.knowledge import retrieved_terms
 
@@ -137,17 +136,7 @@ class MciProposer(Proposer):
             self.hypothesis = guess.expression
             self._shown_hypothesis = self.prompter.skeleton(guess.expression)
 
-    def conclude(self, best: Expression) -> None:
-        self._returned = best
-
     def close(self) -> None:
-        if self._returned and self.context.options.learn:
-            from srframe.knowledge import learn
-
-            learn(self.context, self._returned)
-        self._comment_on_final_best()
-
-    def _comment_on_final_best(self) -> None:
         """A search that ended with time to spare gets a commentary on its final best."""
         budget, collective = self.context.budget, self.collective
         if budget.stop_reason not in ("exact", "max_candidates"):

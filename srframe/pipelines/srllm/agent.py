@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from srframe.errors import InputError
-from srframe.memory.visits import VisitTree
+from srframe.memory.radix import RadixMemory
 from srframe.pipelines.srllm.environment import FormulaEnv
 from srframe.pipelines.srllm.episodes import Episodes, sample
 from srframe.pipelines.srllm.gradient import PolicyGradient
@@ -25,7 +25,7 @@ class Agent:
     def __init__(
         self,
         env: FormulaEnv,
-        visits: VisitTree,
+        memory: RadixMemory | None,
         settings: SrllmSettings,
         device: str,
         rng: np.random.Generator,
@@ -34,7 +34,7 @@ class Agent:
             raise InputError(
                 "torch finds no CUDA device. Install its CUDA build, or use --device cpu."
             )
-        self.env, self.visits, self._settings = env, visits, settings
+        self.env, self._memory, self._settings = env, memory, settings
         (observed,) = env.single_observation_space.shape or ()
         self.policy = Policy(len(env.vocabulary), observed, settings.policy, rng).to(device)
         self.gradient = PolicyGradient(self.policy, settings.gradient)
@@ -54,8 +54,9 @@ class Agent:
         settings = self._settings
         self._samples += 1
         bonus = settings.visit_bonus * math.log(self._samples)
+        visits = self._memory.visits if self._memory else None
         with _one_thread():
-            return sample(self.env, self.policy, self.visits, bonus, settings.repeat_penalty, rng)
+            return sample(self.env, self.policy, visits, bonus, settings.repeat_penalty, rng)
 
     def lesson(self, played: Episodes, keys: np.ndarray) -> Episodes:
         """What a batch has to teach: its best valid episodes, then some broken ones."""
@@ -82,7 +83,6 @@ class Agent:
         return {
             "tensors": [own.detach().cpu().numpy().copy() for own in self._tensors()],
             "replay": self.sac.replay.state(),
-            "visits": self.visits.state(),
             "rehearsed": [episodes.state() for episodes in self._rehearsed],
             "counts": [self.uses_sac, self.sac_steps, self._samples],
         }
@@ -91,7 +91,6 @@ class Agent:
         for own, saved in zip(self._tensors(), state["tensors"], strict=True):
             own.detach().copy_(torch.tensor(saved).reshape(own.shape))
         self.sac.replay.restore(state["replay"])
-        self.visits.restore(state["visits"])
         self._rehearsed = [Episodes.from_state(saved) for saved in state["rehearsed"]]
         self.uses_sac, self.sac_steps, self._samples = state["counts"]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srframe.core import Batch, Scored
-from srframe.expr import Expression
+from srframe.expr import Expression, form_of
 from srframe.kernels import Symbols
 from srframe.pipelines.srllm.library import Symbol
 
@@ -22,7 +22,7 @@ class Elite(NamedTuple):
     reward: float
 
 
-class Elites:
+class BestFormulas:
     """Kept as batches: trees are only built for whoever asks."""
 
     def __init__(self, symbols: Symbols) -> None:
@@ -53,10 +53,10 @@ class Elites:
 
         Each has the fitted constants of its best formula, and no factor in front.
         """
-        parts: dict[str, Expression] = {}
-        votes: dict[str, float] = {}
+        parts: dict[Expression, Expression] = {}
+        votes: dict[Expression, float] = {}
         for rank, elite in enumerate(self.best(_VOTERS)):
-            own = dict(zip(_shapes(elite.expression), elite.expression.walk(), strict=True))
+            own = {form_of(part): part for part in elite.expression.walk()}
             for shape, part in own.items():
                 is_scaled = part.op == "mul" and part.args[0].op == "constant"
                 if part.variables and not is_scaled and 2 < part.size <= _LARGEST_PART:
@@ -66,11 +66,11 @@ class Elites:
 
     def values(self, symbols: Iterable[Symbol]) -> dict[str, float]:
         """For each symbol, the mean over elites with it of reward times its share of the elite."""
-        subtrees = [Counter(_shapes(form)) for form in self._forms]
+        subtrees = [Counter(form_of(form).walk()) for form in self._forms]
         shares = (self._rewards / self._forms.sizes).tolist()
         values = {}
         for symbol in symbols:
-            shape = _shapes(symbol.expression)[-1]
+            shape = form_of(symbol.expression)
             found = [
                 s * own[shape] for s, own in zip(shares, subtrees, strict=True) if shape in own
             ]
@@ -83,18 +83,3 @@ class Elites:
     def restore(self, state: list[Any]) -> None:
         self._fitted, self._forms = (Batch.from_state(s, self._forms.symbols) for s in state[:2])
         self._rewards, self._epochs = state[2:]
-
-
-def _shapes(expression: Expression) -> list[str]:
-    """A text for each subtree that is the same for both orders of a sum or a product."""
-    shapes, stack = [], list[str]()
-    for node in expression.walk():
-        if node.args:
-            parts = [stack.pop() for _ in node.args]
-            shape = f"{node.op}{sorted(parts) if node.op in ('add', 'mul') else parts}"
-            shape = shape.replace("'", "")
-        else:
-            shape = str(node.value) if node.op == "number" else node.name or "?"
-        stack.append(shape)
-        shapes.append(shape)
-    return shapes

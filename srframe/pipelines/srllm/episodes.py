@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from srframe.memory.visits import ROOT, VisitTree
+from srframe.memory.radix_tree import ROOT, RadixTree
 from srframe.pipelines.srllm.environment import FormulaEnv
 from srframe.pipelines.srllm.grammar import OPEN
 from srframe.pipelines.srllm.policy import Policy
@@ -52,7 +52,7 @@ class Episodes(NamedTuple):
 def sample(
     env: FormulaEnv,
     policy: Policy,
-    visits: VisitTree,
+    visits: RadixTree | None,
     bonus: float,
     repeat_penalty: float,
     rng: np.random.Generator,
@@ -69,9 +69,11 @@ def sample(
         seen, offsets = observations[playing], info["log_prior"][playing]
         logits, after = policy.step(torch.from_numpy(seen).to(device), state)
         ends = (seen[:, OPEN, None] == 1) & is_leaf
-        drawn = visits.draw(
-            prefixes, logits.cpu().numpy(), offsets, ends, bonus, repeat_penalty, rng
-        )
+        odds = logits.cpu().numpy()
+        if visits:
+            drawn = visits.draw(prefixes, odds, offsets, ends, bonus, repeat_penalty, rng)
+        else:
+            drawn = (odds + offsets + rng.gumbel(size=odds.shape)).argmax(axis=1)
         history.append((seen, state.cpu().numpy(), offsets, drawn))
         owners.append(playing)
         actions[playing] = drawn

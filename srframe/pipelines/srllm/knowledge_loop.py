@@ -1,15 +1,15 @@
 """What happens between evolutions: retrieval, inference, eviction and reflection."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from srframe.core import Context
 from srframe.expr import Expression
 from srframe.knowledge.consultation import Consultation
 from srframe.knowledge.definitions import read_definition
@@ -17,7 +17,7 @@ from srframe.knowledge.evidence import weigh
 from srframe.knowledge.files import GENERAL, add_entries, own_file
 from srframe.knowledge.index import NONE
 from srframe.knowledge.inference import inference_requests
-from srframe.knowledge.learning import learn, reflection_on, source_of
+from srframe.knowledge.learning import reflection_of, source_of
 from srframe.knowledge.matching import Matcher
 from srframe.knowledge.reflection import Naming
 from srframe.knowledge.retrieval import Retriever
@@ -25,10 +25,9 @@ from srframe.knowledge.shortlist import Shortlist
 from srframe.knowledge.symbols import Symbol
 from srframe.llm import Rejected, Reply, client_for
 from srframe.llm.settings import EMBEDDED
+from srframe.pipelines.srllm.elites import Elite
 from srframe.pipelines.srllm.knowledge_stock import Stock
-
-if TYPE_CHECKING:
-    from srframe.pipelines.srllm.proposer import SrllmProposer
+from srframe.pipelines.srllm.library import Library
 
 RUN_FILE = "knowledge.toml"
 _RUN_FILES = re.compile(r"knowledge(?:-\d+)?\.toml")
@@ -39,18 +38,30 @@ _SHOWN_SYMBOLS, _SHOWN_TO_A_SMALL_MODEL = 60, 12
 _SHOWN_ELITES, _SHOWN_SIZE = 5, 30
 
 
+class Search(Protocol):
+    """What the loop uses of the Proposer."""
+
+    library: Library
+    evolution: int
+
+    def elites(self, count: int | None = None) -> list[Elite]: ...
+    def symbol_values(self) -> dict[str, float]: ...
+    def offer(self, formulas: Iterable[Expression]) -> None: ...
+    def end_evolution(self) -> None: ...
+
+
 class KnowledgeLoop:
     """Neither the language model nor the sentence model is touched in the first evolution."""
 
-    def __init__(self, proposer: SrllmProposer) -> None:
-        self.proposer, self.context = proposer, (context := proposer.context)
+    def __init__(self, context: Context, proposer: Search) -> None:
+        self.proposer, self.context = proposer, context
         llm = client_for(context)
         self.retriever = Retriever(context, GENERAL if llm else NONE)
         self.settings = settings = self.retriever.settings
         self.model = Consultation(llm, context.budget, settings.llm_share) if llm else None
         self.stock = Stock(context, proposer.library, settings)
         self.shortlist = Shortlist(context, settings, self.stock.checker)
-        self.reflection = reflection_on(context.problem)
+        self.reflection = reflection_of(context)
         self.target = self.reflection.target
         self._is_small = context.llm == EMBEDDED
         self._reflected_reward = -math.inf
@@ -106,7 +117,6 @@ class KnowledgeLoop:
             if parts := self.reflection.in_parts(best):
                 context.notes["parts"] = parts
             self._keep(best, only_named=False)
-            learn(context, best, self.reflection)
 
     def state(self) -> dict[str, Any]:
         """Calls in flight are not kept: a resumed run asks again after its next evolution."""
@@ -238,7 +248,7 @@ class KnowledgeLoop:
             return
         is_at_hand = model.has_answered or (context.options.learn and not self._is_small)
         if is_at_hand and context.budget.has_ended_well:
-            context.budget.reserve = 0.0
+            context.budget.keep_back(-math.inf)
             model.abandon()
             self._reflect(model, formula)
             model.wait(within_share=False)

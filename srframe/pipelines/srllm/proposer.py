@@ -10,9 +10,9 @@ import numpy as np
 
 from srframe.core import Batch, Proposer, Scored
 from srframe.expr import OPERATORS, Expression, UnitRule, from_data, to_data
-from srframe.memory.visits import VisitTree
+from srframe.memory.radix import RadixMemory
 from srframe.pipelines.srllm.agent import Agent
-from srframe.pipelines.srllm.elites import Elite, Elites
+from srframe.pipelines.srllm.elites import BestFormulas, Elite
 from srframe.pipelines.srllm.environment import FormulaEnv
 from srframe.pipelines.srllm.episodes import Episodes
 from srframe.pipelines.srllm.library import (
@@ -41,6 +41,7 @@ class SrllmProposer(Proposer):
     """Samples formulas from an LSTM policy trained by policy gradient, then by SAC."""
 
     Settings = SrllmSettings  # type: ignore[assignment]
+    needs, without_memory = RadixMemory, "the bonus on prefixes that were seldom drawn"
     epoch: int  # Within this evolution, from 0.
     _lesson: Episodes | None  # What the last results have yet to teach.
     _next: Sample | None  # The batch that was sampled ahead.
@@ -50,7 +51,6 @@ class SrllmProposer(Proposer):
         context = self.context
         self.library = Library(context, self.settings)
         self.evolution, self._writer = 0, Writer(context)
-        self._visits = getattr(context.parts.get("memory"), "visits", None) or VisitTree()
         self._worker = ThreadPoolExecutor(1, "srllm") if context.jobs > 1 else None
         self._epochs_left: int | None = None
         self._offered: list[Expression] = []
@@ -64,7 +64,7 @@ class SrllmProposer(Proposer):
         if context.llm != "none" or context.options.knowledge or context.options.learn:
             from srframe.pipelines.srllm.knowledge_loop import KnowledgeLoop
 
-            self._knowledge = KnowledgeLoop(self)
+            self._knowledge = KnowledgeLoop(context, self)
 
     def propose(self) -> Batch | None:
         if self._epochs_left == 0:
@@ -179,9 +179,10 @@ class SrllmProposer(Proposer):
             longest = math.ceil(_SHORT_SHARE * longest) if self.evolution % 4 == 2 else longest
         vocabulary = Vocabulary(context, operators, symbols, settings)
         env = FormulaEnv(context, vocabulary, self._writer, longest, settings)
-        self._visits.clear()
-        self._agent = Agent(env, self._visits, settings, context.options.device, self.rng)
-        self._elites = Elites(self.problem.symbols)
+        if self.memory:
+            self.memory.forget_visits()
+        self._agent = Agent(env, self.memory, settings, context.options.device, self.rng)
+        self._elites = BestFormulas(self.problem.symbols)
         self._lesson = self._next = self._best = None
         self.epoch, self._stalled, self._is_ending = 0, 0, False
 

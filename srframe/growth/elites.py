@@ -1,18 +1,16 @@
-"""A diverse archive: the best few trees of each cost, for each set of rows."""
+"""The best few trees of each cost: MAP-Elites (Mouret and Clune, 2015) with cost as the niche."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from srframe.core import Batch, Fits, Rows, Scored
+from srframe.core import Batch, Scored
 from srframe.kernels.jit import inner, kernel
 from srframe.kernels.nodes import NODE, gather
-from srframe.memory.cache import Cache
 
 MAX_SIZE = 96
 _NICHES, _PER_NICHE = 128, 3
-_MOST_ISLANDS = 16
 _SAME_LOSS = 1e-5
 
 
@@ -27,16 +25,16 @@ class Elites:
         self.losses, self.scores = np.full(cells, np.inf), np.full(cells, -np.inf)
         self.costs = np.arange(cells) // _PER_NICHE
         # What is taken off the scores. It is only asked about trees that might be kept.
-        self.handicap: Callable[[Batch], np.ndarray] | None = None
+        self.penalty: Callable[[Batch], np.ndarray] | None = None
 
     def add(self, results: Scored) -> None:
         batch, losses, scores = results.batch, results.losses, results.scores
         niches = (batch.costs + batch.constant_counts).astype(np.int64)
         niches[batch.sizes > MAX_SIZE] = _NICHES
-        if self.handicap:
+        if self.penalty:
             hopeful = _hopeful(niches, losses, scores, self.losses, self.scores)
             batch, losses, niches = batch.take(hopeful), losses[hopeful], niches[hopeful]
-            scores = scores[hopeful] - self.handicap(batch)
+            scores = scores[hopeful] - self.penalty(batch)
         _file(
             batch.nodes, batch.offsets, niches, losses, scores,
             self._nodes, self.sizes, self.losses, self.scores, self.visits,
@@ -46,9 +44,9 @@ class Elites:
         nodes, offsets = gather(self._nodes.ravel(), cells * MAX_SIZE, self.sizes[cells])
         return Batch(nodes, offsets, self._symbols, self.rows)
 
-    def front(self, rebate: float = 0.0) -> np.ndarray:
-        """The cells that score higher than every cheaper one, given `rebate` for each cost."""
-        by_niche = (self.scores + rebate * self.costs).reshape(_NICHES, _PER_NICHE)
+    def front(self, discount: float = 0.0) -> np.ndarray:
+        """The cells that score higher than every cheaper one, given `discount` for each cost."""
+        by_niche = (self.scores + discount * self.costs).reshape(_NICHES, _PER_NICHE)
         best = by_niche.max(axis=1)
         niches = np.flatnonzero(best > np.maximum.accumulate(np.append(-np.inf, best[:-1])))
         return niches * _PER_NICHE + by_niche[niches].argmax(axis=1)
@@ -64,26 +62,6 @@ class Elites:
         self._nodes[np.arange(MAX_SIZE) < self.sizes[:, None]] = trees.nodes
         for name in ("losses", "scores", "visits"):
             getattr(self, name)[cells] = state[name]
-
-
-class Archive(Cache):
-    """A cache that also keeps elites. A Proposer makes islands by fitting on different rows."""
-
-    def setup(self) -> None:
-        super().setup()
-        self._islands: dict[int, Elites] = {}
-
-    def record(self, fits: Fits, scores: np.ndarray) -> None:
-        super().record(fits, scores)
-        self.elites(fits.batch.rows).add(Scored(fits.batch, fits.losses, scores))
-
-    def elites(self, rows: Rows) -> Elites:
-        """The best results on these rows. The islands that were least recently used are dropped."""
-        elites = self._islands.pop(rows.key, None) or Elites(self.problem.batch([], rows))
-        self._islands[rows.key] = elites
-        if len(self._islands) > _MOST_ISLANDS:
-            del self._islands[next(iter(self._islands))]
-        return elites
 
 
 @kernel
