@@ -10,11 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import (
-    check_array,
-    check_consistent_length,
-    check_random_state,
-)
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from srframe.errors import InputError
@@ -86,10 +82,8 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         from srframe.runs import session
 
         has_names, missing = _has_text_labels(X), MissingValues(self.missing)
-        inputs, outputs = (
-            matrix_of(X, X_units if isinstance(X_units, Mapping) else None),
-            matrix_of(y),
-        )
+        inputs = matrix_of(X, X_units if isinstance(X_units, Mapping) else None)
+        outputs = matrix_of(y)
         as_floats = {
             "dtype": np.float64,
             "ensure_all_finite": "allow-nan" if missing.takes_nan else True,
@@ -186,10 +180,8 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         edges = {edge[0] for run in self.runs_ for edge in run.region}
         columns, count = self._columns(X, formulas, edges)
         sigmas = _per_row(errors, "errors", count)
-        X, numbers = (
-            np.zeros((count, self.n_features_in_), order="F"),
-            self._group_numbers(count, groups),
-        )
+        X = np.zeros((count, self.n_features_in_), order="F")
+        numbers = self._group_numbers(count, groups)
         for place in {place for formula in formulas for place in formula.places} | edges:
             X[:, place] = columns[place]
 

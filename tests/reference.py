@@ -53,7 +53,7 @@ def page():
     lines = [
         "# Reference",
         "",
-        "What a [plugin](plugins.md) uses. `python tests/reference.py` writes it from the docstrings.",
+        "What a [plugin](plugins.md) uses. `python tests/reference.py` writes this page.",
     ]
     for module, names in PUBLIC.items():
         lines += ["", f"## `{module}`", ""]

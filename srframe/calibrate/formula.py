@@ -25,7 +25,7 @@ _MOST_POLISHES = 20
 _SAME_LOSS = 1e-7  # The relative difference under which two fits count as one.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FormulaFit:
     """A constant with a value per group has a tuple of values, and one of errors."""
 
@@ -51,13 +51,12 @@ def fit_formula(
     The fit from `start` stands unless another start ends in a lower loss.
     """
     registry.load_operators()
-    expression = _with_starts(
-        name_constants(
-            parse(formula, problem.names, None) if isinstance(formula, str) else formula
-        ),
-        start or {},
+    form = name_constants(
+        parse(formula, problem.names, None) if isinstance(formula, str) else formula
     )
-    expression = problem.link.fitted_formula(expression)
+    check_starts(start := start or {}, [form])
+    form = form.substitute({name: constant(name, value) for name, value in start.items()})
+    expression = problem.link.fitted_formula(form)
     options = RunOptions.checked({"seed": seed, "jobs": jobs})
     context, parts = for_fitting(problem, calibrator, options, listeners)
     with compiling_announced(context.notify):
@@ -121,15 +120,14 @@ def _values_by_leaf(expression: Expression, fitted: Expression) -> list[Any]:
     return list(values.values())
 
 
-def _with_starts(expression: Expression, start: Mapping[str, float]) -> Expression:
-    names = [leaf.name for leaf in expression.constants]
+def check_starts(start: Mapping[str, float], forms: Iterable[Expression]) -> None:
+    names = dict.fromkeys(leaf.name for form in forms for leaf in form.constants if leaf.name)
     for name, value in start.items():
         if name not in names:
-            known = ", ".join(filter(None, names)) or "none"
+            known = ", ".join(names) or "none"
             raise InputError(f"{name} has a start but is not a constant. The constants: {known}.")
         if not math.isfinite(value):
             raise InputError(f"The start of {name} must be a finite number.")
-    return expression.substitute({name: constant(name, value) for name, value in start.items()})
 
 
 def _good_starts(given: Batch, context: Context) -> Batch:

@@ -117,12 +117,7 @@ def add(
         raise InputError("Say which base to add to, as in --to my-knowledge.toml.")
     file = own_file(path)
     split = partial(
-        entries_from_formula,
-        formula,
-        pairs(meanings),
-        pairs(units),
-        split_list(constants),
-        source,
+        entries_from_formula, formula, pairs(meanings), pairs(units), split_list(constants), source
     )
     if llm == "none":
         options.announce_unused("--llm names no server", model=model)

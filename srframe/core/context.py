@@ -57,7 +57,7 @@ class Context:
         clock = time.process_time if self.engine_settings.clock == "cpu" else time.monotonic
         self.budget = Budget(self.options.seconds_allowed, self.options.max_candidates, clock)
         self.notes: dict[str, Any] = {}  # JSON values that parts want in the result.
-        self.options_taken: set[str] = set()  # Such as "learn". The others are announced.
+        self.options_taken: set[str] = set()  # Such as "llm". The others are announced.
         self.services: dict[str, Any] = {}
         self.service_states: dict[str, Any] = {}
         self._parts = parts

@@ -25,14 +25,7 @@ from srframe.expr.operators import (
     register_operator,
 )
 from srframe.expr.parser import parse
-from srframe.expr.printing import (
-    Dialect,
-    name_constants,
-    to_display,
-    to_infix,
-    to_latex,
-    to_python,
-)
+from srframe.expr.printing import Dialect, name_constants, to_display, to_infix, to_latex, to_python
 from srframe.expr.sympy_bridge import from_sympy, to_sympy
 from srframe.expr.syntax import ParseError, is_reserved
 

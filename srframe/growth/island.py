@@ -144,11 +144,9 @@ class Island:
         elites.visits *= 0.995
         prices = strictness * _log_uniform(_PRICES, rng.random(count)) - discount
         merits = elites.scores[cells] - prices[:, None] * elites.costs[cells]
-        visits, chosen, prunings = (
-            elites.visits[cells],
-            [],
-            np.searchsorted(np.cumsum(_PRUNING_ODDS), rng.random(count)),
-        )
+        visits = elites.visits[cells]
+        chosen = []
+        prunings = np.searchsorted(np.cumsum(_PRUNING_ODDS), rng.random(count))
         for place, merit in enumerate(merits):
             best = int(np.argmax(merit - strictness * _VISIT_PRICE * visits))
             prunings[place] *= visits[best] > 0

@@ -12,15 +12,7 @@ from srframe.growth.borrow import viewing
 from srframe.growth.dictionary import BASIC_END, LOG, PLAIN_END, TUNED_END, Dictionary
 from srframe.growth.normalise import SQRT, append, put
 from srframe.growth.patterns import OUTER, Patterns, build, pick
-from srframe.growth.projection import (
-    MAX_COLUMNS,
-    MIX,
-    copy,
-    extend,
-    multiply,
-    remove,
-    rescale,
-)
+from srframe.growth.projection import MAX_COLUMNS, MIX, copy, extend, multiply, remove, rescale
 from srframe.growth.ranking import (
     KIND,
     MAX_HITS,
@@ -250,11 +242,9 @@ def _choose(
             break
         copy(hits.vectors[_KEPT + slot], hits.vectors[row], blocks)
         kept = hits.table[_KEPT + slot]
-        kept[KIND], kept[UNIT], kept[TERM] = (
-            hits.table[row, KIND],
-            hits.table[row, UNIT],
-            len(nodes),
-        )
+        kept[KIND] = hits.table[row, KIND]
+        kept[UNIT] = hits.table[row, UNIT]
+        kept[TERM] = len(nodes)
         append(offspring.trees[SCRATCH + 4], slot * _TERM_ROOM, nodes)
         return error
     return bar

@@ -6,15 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srframe.growth.borrow import viewing
-from srframe.growth.dictionary import (
-    BASIC_END,
-    COST,
-    SCALE,
-    SIZE,
-    TUNED_END,
-    Dictionary,
-    term,
-)
+from srframe.growth.dictionary import BASIC_END, COST, SCALE, SIZE, TUNED_END, Dictionary, term
 from srframe.growth.normalise import append, put
 from srframe.growth.projection import leftovers, mean_size, rescale
 from srframe.kernels.interpreter import SLOTS
@@ -130,12 +122,10 @@ def _rank(
         if place < 0 or count == MAX_HITS:
             break
         row, values = hits.table[count], dictionary.values[place // BLOCK]
-        row[SOURCE], row[TERM], row[NODE_AT], row[KIND] = (
-            source,
-            place,
-            origin[NODE_AT],
-            origin[KIND],
-        )
+        row[SOURCE] = source
+        row[TERM] = place
+        row[NODE_AT] = origin[NODE_AT]
+        row[KIND] = origin[KIND]
         row[MERIT], row[PRICE] = merit * origin[PRICE], origin[PRICE] * hits.penalties[place]
         row[UNIT], row[IS_REFINED] = origin[UNIT] * dictionary.facts[SCALE, place], False
         for block in range(blocks):

@@ -55,12 +55,10 @@ def wrap(
     price: float,
 ) -> None:
     """Emit the best of some random replacements v -> c*f(u) + d, u being v or a part of it."""
-    basis, scaling, random, trees = (
-        parent.basis,
-        parent.vectors[WORK],
-        offspring.random,
-        offspring.trees[SCRATCH:],
-    )
+    basis = parent.basis
+    scaling = parent.vectors[WORK]
+    random = offspring.random
+    trees = offspring.trees[SCRATCH:]
     stand_in = trees[2, : put(trees[2], 0, VARIABLE, 0.0)]
     stand_in[0].index = U
     for place in range(_PLACES):

@@ -8,13 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srframe.growth.borrow import borrowed
-from srframe.growth.dictionary import (
-    Atoms,
-    Dictionary,
-    fill_own,
-    fill_shared,
-    new_dictionary,
-)
+from srframe.growth.dictionary import Atoms, Dictionary, fill_own, fill_shared, new_dictionary
 from srframe.growth.insertions import insert
 from srframe.growth.normalise import FIXED
 from srframe.growth.patterns import Patterns, patterns_for
@@ -171,10 +165,8 @@ def _grow_items(
             sizes[item],
         )
         random[0] = seeds[item]
-        tree, donor = (
-            nodes[offsets[item] : offsets[item + 1]],
-            donor_nodes[donor_offsets[item] : donor_offsets[item + 1]],
-        )
+        tree = nodes[offsets[item] : offsets[item + 1]]
+        donor = donor_nodes[donor_offsets[item] : donor_offsets[item + 1]]
         if len(tree) > MAX_SIZE:
             continue
         error = math.inf

@@ -8,15 +8,7 @@ from srframe.growth.borrow import viewing
 from srframe.growth.normalise import append, normalise
 from srframe.growth.patterns import PLACEHOLDERS, Patterns
 from srframe.growth.projection import MAX_COLUMNS, MIX, copy, extend
-from srframe.kernels.interpreter import (
-    FIRST,
-    LEFT,
-    SLOTS,
-    Machine,
-    backward,
-    forward,
-    prepare,
-)
+from srframe.kernels.interpreter import FIRST, LEFT, SLOTS, Machine, backward, forward, prepare
 from srframe.kernels.jit import inner
 from srframe.kernels.nodes import CONSTANT, NODE, VARIABLE
 from srframe.kernels.objective import Objective, weigh
@@ -87,11 +79,9 @@ def linearise_parent(parent: Parent, objective: Objective, tree: np.ndarray, blo
             store(parent.adjoints[i, block], finite_part(load(machine.adjoints[i])))
     labels = 0
     for i in range(size):
-        parent.links[START, i], parent.links[ABOVE, i], parent.links[LABEL, i] = (
-            machine.plan[FIRST, i],
-            -1,
-            -1,
-        )
+        parent.links[START, i] = machine.plan[FIRST, i]
+        parent.links[ABOVE, i] = -1
+        parent.links[LABEL, i] = -1
         if tree[i].code > VARIABLE:
             parent.links[ABOVE, machine.plan[LEFT, i]] = parent.links[ABOVE, i - 1] = i
         elif tree[i].code == CONSTANT and labels < MAX_MOVED:

@@ -14,7 +14,6 @@ def learn(context: Context, formula: Expression) -> None:
     problem, path = context.problem, context.options.learn
     if not path:
         return
-    context.options_taken.add("learn")
     r2 = 1 - problem.rows.squared.loss_of(problem.predict(formula))
     if r2 < context.settings_for("knowledge", KnowledgeSettings).learn_r2:
         context.notify(f"Nothing is added to {path}: the formula's R² is only {r2:.2f}.")

@@ -39,10 +39,7 @@ class FormulaPrompter:
         }
         self._declared = [entry.name for entry in problem.constants]
         self._grammar = equation_grammar(
-            problem.target.name,
-            [*problem.names, *self._declared],
-            context.operators,
-            max_constants,
+            problem.target.name, [*problem.names, *self._declared], context.operators, max_constants
         )
         self._tokens = FORMULA_TOKENS + sum(len(name) // 3 + 2 for name in problem.names[:16])
 

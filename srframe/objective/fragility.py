@@ -4,14 +4,7 @@ import numpy as np
 
 from srframe.expr import MAX_NODES
 from srframe.kernels import Batch, Rows
-from srframe.kernels.interpreter import (
-    LEFT,
-    Machine,
-    forward,
-    machine_for,
-    operator_table,
-    prepare,
-)
+from srframe.kernels.interpreter import LEFT, Machine, forward, machine_for, operator_table, prepare
 from srframe.kernels.jit import kernel
 from srframe.kernels.nodes import DIV, POW
 from srframe.kernels.rows import in_blocks

@@ -93,10 +93,8 @@ class Likelihood:
         """A one-way analysis of variance. `on_means` values are fitted to the cells' means."""
         rows, count = self.rows, int(cells.max()) + 1
         order, roots = np.argsort(cells, kind="stable"), np.sqrt(rows.weights)
-        starts, totals = (
-            np.searchsorted(cells[order], np.arange(count)),
-            np.bincount(cells, rows.weights),
-        )
+        starts = np.searchsorted(cells[order], np.arange(count))
+        totals = np.bincount(cells, rows.weights)
         means = np.add.reduceat((residuals * roots)[:, order], starts, axis=1) / totals
         between = means**2 @ totals
         within = np.sum((residuals - means[:, cells] * roots) ** 2, axis=1)
@@ -118,10 +116,8 @@ class Likelihood:
     ) -> Dispersion:
         """First-order autoregression along the one input, as when a subject is followed in time."""
         earlier, later = (residuals[:, side] for side in self._successors.T)
-        overlap, sizes = (
-            np.einsum("ij,ij->i", earlier, later),
-            np.einsum("ij,ij->i", earlier, earlier),
-        )
+        overlap = np.einsum("ij,ij->i", earlier, later)
+        sizes = np.einsum("ij,ij->i", earlier, earlier)
         rho, pairs = np.clip(overlap / sizes, 0, 0.95), len(self._successors)
         firsts = squares - np.einsum("ij,ij->i", later, later)
         innovations = np.sum((later - rho[:, None] * earlier) ** 2, axis=1) + (1 - rho**2) * firsts

@@ -77,10 +77,8 @@ class _Plots:
         x_is_log, y_is_log = _is_logarithmic(X[:, place]), self._has_logarithmic_target()
         low, high = X[:, place].min(), X[:, place].max()
         along = (np.geomspace if x_is_log else np.linspace)(low, high, _CURVE_POINTS)
-        grid, is_alone = (
-            np.tile(np.median(X, axis=0), (_CURVE_POINTS, 1)),
-            len(_inputs_of(run)) == 1,
-        )
+        grid = np.tile(np.median(X, axis=0), (_CURVE_POINTS, 1))
+        is_alone = len(_inputs_of(run)) == 1
         grid[:, place] = along
 
         def moved(equation: Equation, rows: HeldRows) -> np.ndarray:

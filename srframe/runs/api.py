@@ -56,15 +56,8 @@ class FittedFormula:
     def standard_errors(self) -> dict[str, Any]:
         """0 for a constant that its bounds fix, and NaN for one that the data cannot determine."""
         fixed = self.study.problem.fixed_constants
-        return self._by_name(
-            lambda c: (
-                0.0
-                if c.name in fixed
-                else math.nan
-                if c.standard_error is None
-                else c.standard_error
-            )
-        )
+        errors = self._by_name(lambda c: math.nan if c.standard_error is None else c.standard_error)
+        return errors | dict.fromkeys(fixed & errors.keys(), 0.0)
 
     @property
     def data_notes(self) -> tuple[str, ...]:

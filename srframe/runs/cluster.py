@@ -19,7 +19,7 @@ class ClusterSearches(Proposer):
 
     def setup(self) -> None:
         context = self.context
-        context.options_taken.update({"scheduler", "llm", "model", "device"})
+        context.options_taken.update({"llm", "model", "device"})
         self._client = connect(str(context.options.scheduler), self._patience())
         sample = self.problem.rows.covering(context.engine_settings.search_rows, self.rng)
         self._sample, self._known, self._epochs = self.problem.take(sample), list[Expression](), 0

@@ -1,21 +1,14 @@
 """A fitted formula together with the columns that it reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from srframe.expr import (
-    Expression,
-    name_constants,
-    to_display,
-    to_latex,
-    to_sympy,
-    written_out,
-)
-from srframe.expr.evaluation import Evaluator, evaluator
+from srframe.expr import Expression, name_constants, to_display, to_latex, to_sympy, written_out
+from srframe.expr.evaluation import evaluator
 from srframe.tables.headers import split_header
 from srframe.threads import spread
 
@@ -71,7 +64,7 @@ class Formula:
         self, columns: Any, count: int, groups: np.ndarray | None = None, jobs: int = 1
     ) -> np.ndarray:
         """Like `predict`, where `columns[k]` is an array of `count` floats for k in `places`."""
-        value_of = self._evaluator
+        value_of = evaluator(self.explicit, {name: k for k, name in enumerate(self.symbols)})
         predictions = np.empty(count)
 
         def fill(start: int, stop: int) -> None:
@@ -82,13 +75,6 @@ class Formula:
 
         spread(fill, count, min(jobs, count // _THREAD_ROWS))
         return predictions
-
-    @cached_property
-    def _evaluator(self) -> Evaluator:
-        return evaluator(self.explicit, {name: k for k, name in enumerate(self.symbols)})
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def form(self) -> Expression:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from srframe.calibrate.formula import fit_formula
+from srframe.calibrate.formula import check_starts, fit_formula
 from srframe.core import Context, Listener, Rival, RunOptions, Selection, for_fitting
 from srframe.core.compiling import compiling_announced
 from srframe.core.front import Candidate
@@ -39,12 +39,7 @@ def fit_given(
     """One formula is fitted by least squares, as certified values are, unless `infers_noise`."""
     began, listeners, problem = time.monotonic(), list(listeners), study.problem
     forms = [name_constants(parse(text, problem.names, None)) for text in texts]
-    names = {leaf.name for form in forms for leaf in form.constants}
-    if unknown := start.keys() - names:
-        known = ", ".join(sorted(names)) or "none"
-        raise InputError(
-            f"{min(unknown)} has a start but is not a constant. The constants: {known}."
-        )
+    check_starts(start, forms)
 
     def fitted(form: Expression) -> Hypothesis:
         own = {leaf.name: start[leaf.name] for leaf in form.constants if leaf.name in start}

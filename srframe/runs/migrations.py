@@ -42,10 +42,8 @@ def _checkpoint(engine: dict[str, Any]) -> None:
             "is_noise": outlook.get("is_noise", False),
             "last_gain": tally["explorer_work"] + tally["keeper_work"],
         }
-        tally["main_work"], proposer["in_flight"] = (
-            tally.pop("keeper_work"),
-            proposer.get("broods", []),
-        )
+        tally["main_work"] = tally.pop("keeper_work")
+        proposer["in_flight"] = proposer.get("broods", [])
         for _, plan, _ in proposer["islands"]:
             softness = plan.pop("softness")
             plan["link"] = [int(softness > 0), softness]

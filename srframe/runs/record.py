@@ -78,10 +78,8 @@ class Equation:
         listed = []
         for place, leaf in enumerate(self.formula.explicit.constants):
             by_group: Any = self.formula.group_constants.get(leaf.name) or {None: leaf.value}
-            unit, meaning = (
-                self.units[place] if self.units else None,
-                self.meanings.get(leaf.name, ""),
-            )
+            unit = self.units[place] if self.units else None
+            meaning = self.meanings.get(leaf.name, "")
             for row, (group, value) in enumerate(by_group.items()):
                 error = math.nan if errors is None else float(errors[row, place])
                 known = error if error >= 0 else None

@@ -168,14 +168,14 @@ class _Session:
             return Run.from_data(earlier, self.folder), None
         self.engine = self._build_engine(earlier["seconds"] if earlier else 0.0)
         context = self.engine.context
-        announce_unused(context, has_ended=False)
         result = search_and_finish(
             self.engine,
             self._checkpoint,
             lambda answer: self.assess(answer, context),
             [from_data(tree) for tree in earlier["searched"]] if earlier else [],
         )
-        announce_unused(context, has_ended=not result.failure)
+        if not result.failure:
+            announce_unused(context)
         self.has_searched = True
         run = self.record(result, context.settings)
         if failure := self._save_result(run, result):

@@ -5,28 +5,23 @@ from srframe.core import Context
 UNUSED = "unused_options"
 
 
-def announce_unused(context: Context, has_ended: bool) -> None:
-    """A cluster is joined at the start. The rest may be taken up at any time before the end."""
-    options, taken = context.options, set(context.options_taken)
-    given: dict[str, object] = {"--scheduler": options.scheduler}
-    if has_ended:
-        given |= {
-            "--llm": options.llm != "none" and options.llm,
-            "--model": options.model,
-            "--knowledge": options.knowledge != "none" and options.knowledge,
-            "--learn": options.learn,
-            "--device": options.device != "cpu" and options.device,
-        }
-        given |= {key: key for key in options.settings if key.startswith(("llm.", "knowledge."))}
-    told = context.notes.get(UNUSED, []) if context.budget.stop_reason else []
-    unused = [
-        n for n, value in given.items() if value and n.partition(".")[0].lstrip("-") not in taken
-    ]
+def announce_unused(context: Context) -> None:
+    given = {
+        f"--{name}": getattr(context.options, name)
+        for name in ("llm", "model", "knowledge", "device")
+    }
+    given |= {
+        key: key for key in context.options.settings if key.startswith(("llm.", "knowledge."))
+    }
     context.notes.pop(UNUSED, None)
-    if unused:
+    if unused := [
+        name
+        for name, value in given.items()
+        if value not in (None, "none", "cpu")
+        and name.partition(".")[0].lstrip("-") not in context.options_taken
+    ]:
         context.notes[UNUSED] = unused
-    if new := [name for name in unused if name not in told]:
-        context.notify(sentence_on(new, options.pipeline))
+        context.notify(sentence_on(unused, context.options.pipeline))
 
 
 def sentence_on(unused: list[str], pipeline: str) -> str:

@@ -100,10 +100,8 @@ def on_chi_squared(problem: Problem, rows: Rows, formula: Expression) -> list[st
     squares = rows.weight_unit * float(
         rows.weights @ (problem.predict(formula, rows) - rows.y) ** 2
     )
-    chance, figures = (
-        chdtrc(freedom, squares),
-        f"χ² is {squares:.4g} on {freedom:,} degrees of freedom",
-    )
+    chance = chdtrc(freedom, squares)
+    figures = f"χ² is {squares:.4g} on {freedom:,} degrees of freedom"
     if chance < _UNLIKELY:
         return [f"{figures}: the formula misses something, or the given errors are too small."]
     return [f"{figures}: the given errors seem too large."] if chance > 1 - _UNLIKELY else []

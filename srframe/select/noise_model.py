@@ -56,9 +56,8 @@ def infer_noise(context: Context, table: Rows, hypotheses: Sequence[Hypothesis])
             cases += _outlier_sets(context, table, link, [weighing.at(item) for item in items])
     merged: dict[bytes, tuple[np.ndarray | None, list[Hypothesis]]] = {}
     for outliers, forms in cases:
-        merged.setdefault(b"" if outliers is None else outliers.tobytes(), (outliers, []))[
-            1
-        ].extend(forms)
+        key = b"" if outliers is None else outliers.tobytes()
+        merged.setdefault(key, (outliers, []))[1].extend(forms)
     found = [
         (each, _weighed(Criterion(context, each), forms))
         for outliers, forms in merged.values()

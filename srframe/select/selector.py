@@ -200,10 +200,8 @@ class EvidenceSelector(Selector):
             inference = infer_noise(self.context, table, list(map(Hypothesis, fits.batch)))
             if inference.leaders:
                 best, evidence = inference.leaders[0], inference.evidences[0]
-                noise, outliers = (
-                    evidence.noise,
-                    outliers_of(self.problem, evidence, best.expression),
-                )
+                noise = evidence.noise
+                outliers = outliers_of(self.problem, evidence, best.expression)
         reasons = {
             "score": "It has the pipeline's highest score.",
             "loss": "It has the lowest loss.",

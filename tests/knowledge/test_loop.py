@@ -12,7 +12,7 @@ from srframe.cli.app import app
 from srframe.core import Engine, RunOptions, assemble
 from srframe.errors import InputError
 from srframe.knowledge import index, load_entries
-from srframe.llm import LlmError
+from srframe.llm import LlmClient, LlmError
 from srframe.problem.problem import Problem, Variable
 from srframe.runs import solve, storage
 
@@ -89,12 +89,8 @@ def test_a_problem_solved_in_the_first_evolution_loads_no_model(monkeypatch, tmp
     monkeypatch.setattr(index, "Embedder", pytest.fail)
     problem = problem_of("mass*speed", ("mass", "speed"))
     chosen = RunOptions(pipeline="srllm", llm="embedded", jobs=1, learn=str(tmp_path / "k.toml"))
-    engine = Engine(assemble(problem, chosen))
-    monkeypatch.setattr(engine.context.services["llm"], "submit", pytest.fail)
-    with engine.running():
-        engine.search()
-        engine.proposer.conclude(engine.front.entries[-1].expression)
-    assert engine.budget.stop_reason == "exact"
+    monkeypatch.setattr(LlmClient, "submit", pytest.fail)
+    assert solve(problem, chosen).stop_reason == "exact"
     assert [entry.target for entry in load_entries([tmp_path / "k.toml"])] == ["y"]
 
 

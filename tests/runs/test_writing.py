@@ -154,8 +154,8 @@ def test_kernels_run_where_they_cannot_be_cached(data, fault):
 @pytest.mark.parametrize(
     "option",
     [
-        ("--scheduler", "tcp://127.0.0.1:1"), ("--knowledge", "physics"), ("--learn", "own.toml"),
-        ("--llm", "embedded"), ("--model", "m"), ("--device", "cuda"), ("--set", "llm.timeout=5"),
+        ("--knowledge", "physics"), ("--llm", "embedded"), ("--model", "m"), ("--device", "cuda"),
+        ("--set", "llm.timeout=5"),
     ],
     ids=lambda option: option[0],
 )  # fmt: skip

@@ -91,6 +91,7 @@ class Reversing(LeastSquares):
 
 class HandsOutRepeats(Cache):
     def unseen(self, batch):
+        self._fresh = batch
         return batch
 
 

@@ -89,10 +89,8 @@ def explorer_plan(
 
 def main_plan(progress: SearchProgress, rows: int, by_units: bool) -> Plan:
     """The main island fits many rows under the likeliest noise, and takes small gains too."""
-    index, source = (
-        _sampled(progress, rows, max(rows // BLOCK, _EXPLORED_GROUPS)),
-        progress.context.rows,
-    )
+    index = _sampled(progress, rows, max(rows // BLOCK, _EXPLORED_GROUPS))
+    source = progress.context.rows
     strictness = (min(4 / len(index), 0.25), 0.5)
     return Plan(
         index, source.weights[index], progress.rows.link, strictness=strictness, by_units=by_units

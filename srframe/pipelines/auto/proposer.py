@@ -229,10 +229,8 @@ class GrowthProposer(Proposer):
         """Pass an explorer's front on to the main island, and take stock."""
         if island.space.by_units != self.by_units:
             return
-        graduates, main = (
-            island.elites.take(island.elites.front(self._discount(island))),
-            self.islands.get(MAIN),
-        )
+        graduates = island.elites.take(island.elites.front(self._discount(island)))
+        main = self.islands.get(MAIN)
         if main is None:
             self._create(MAIN, main_plan(self.progress, _MAIN_ROWS, self.by_units))
             graduates = Batch.join([graduates, island.space.batch(self.hints.formulas)])

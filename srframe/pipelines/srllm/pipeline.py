@@ -2,6 +2,7 @@
 
 from srframe.core import Pipeline
 
+_ARITHMETIC = ("add", "sub", "mul", "div")
 # The authors' generic configuration, less its defects.
 PAPER = {
     "calibrator": "two-stage",
@@ -19,19 +20,7 @@ PAPER = {
     "proposer.epochs": 10,
     "proposer.patience": None,
     "proposer.stop_reward": 0.99974,
-    "proposer.operators": (
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "square",
-        "sqrt",
-        "sin",
-        "cos",
-        "exp",
-        "log",
-        "pow",
-    ),
+    "proposer.operators": (*_ARITHMETIC, "square", "sqrt", "sin", "cos", "exp", "log", "pow"),
     "proposer.expanded_lengths": True,
     "proposer.coefficients": False,
     "proposer.free_constants": 3,

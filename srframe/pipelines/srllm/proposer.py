@@ -15,12 +15,7 @@ from srframe.pipelines.srllm.agent import Agent
 from srframe.pipelines.srllm.elites import BestFormulas, Elite
 from srframe.pipelines.srllm.environment import FormulaEnv
 from srframe.pipelines.srllm.episodes import Episodes
-from srframe.pipelines.srllm.library import (
-    Library,
-    Symbol,
-    symbols_from_data,
-    symbols_to_data,
-)
+from srframe.pipelines.srllm.library import Library, Symbol, symbols_from_data, symbols_to_data
 from srframe.pipelines.srllm.settings import SrllmSettings
 from srframe.pipelines.srllm.vocabulary import Vocabulary
 from srframe.pipelines.srllm.writing import Writer
