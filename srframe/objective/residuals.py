@@ -4,6 +4,7 @@ import numpy as np
 
 from srframe.expr import Expression
 from srframe.kernels import Rows
+from srframe.links import Kind
 from srframe.problem.problem import Problem
 
 _TESTED_ROWS = 512
@@ -32,6 +33,8 @@ def leaves_only_noise(problem: Problem, rows: Rows, formula: Expression) -> bool
         residuals = np.nan_to_num(rows.link.residuals(problem.predict(formula, rows), rows.y))
     # Low counts are skewed, so most of their residuals have the same sign.
     signs = np.sign(residuals) - np.mean(np.sign(residuals)) * rows.link.is_discrete
+    if rows.link.kind == Kind.LOGIT:  # A residual's sign is the answer itself.
+        signs = np.sign(residuals) * -np.expm1(-(residuals**2) / 2)  # Answer less probability.
     choices = [used or slice(None), *([place] for place in used if len(used) > 1)]
     agreement = max(signs @ signs[neighbours(rows.X[:, each], rows.groups)] for each in choices)
     return bool(agreement <= _SIGMAS * (signs @ signs) / np.sqrt(len(rows)))
