@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, register_operator, to_python
-from srframe.options import ProblemOptions, SearchOptions, Use
+from srframe.options import ProblemOptions, SearchOptions, Use, names
 from srframe.runs import storage
 from srframe.runs.api import load_runs
 from srframe.runs.formula import Formula
 from srframe.runs.record import Equation, Run
+from srframe.tables import levels
 from srframe.tables.headers import SINCE
-from srframe.tables.matrices import MissingValues, column_like, labels_of, matrix_of
+from srframe.tables.matrices import MissingValues, column_like, labels_of, levels_like, matrix_of
 from srframe.tables.readers.frames import array_of, named_columns
 from srframe.tables.selection import number_groups
 from srframe.tables.table import list_some
@@ -32,39 +33,31 @@ if TYPE_CHECKING:
     from srframe.problem.spec import ProblemSpec
     from srframe.runs.session import Ended
 
-_PROBLEM_PARAMETERS = tuple(ProblemOptions.offered(Use.ESTIMATOR))
+PROBLEM_PARAMETERS = tuple(ProblemOptions.offered(Use.ESTIMATOR))
 _SEARCH_PARAMETERS = tuple(SearchOptions.offered(Use.ESTIMATOR))
 _CHECKED_CELLS = 10_000
 
 
-def _parameters() -> Any:
+def parameters(of_problem: Sequence[str]) -> Any:
     """A base class whose `__init__` stores each option, as scikit-learn requires."""
     declared = {name: getattr(SearchOptions, name) for name in _SEARCH_PARAMETERS}
-    declared |= {name: getattr(ProblemOptions, name) for name in _PROBLEM_PARAMETERS}
+    declared |= {name: getattr(ProblemOptions, name) for name in of_problem}
     defaults: dict[str, Any] = {n: v if isinstance(v, str) else None for n, v in declared.items()}
     defaults |= {"random_state": 0, "n_jobs": None, "out": None, "verbose": False}
     fields = [(n, Any, field(default=v, kw_only=n != "pipeline")) for n, v in defaults.items()]
     return make_dataclass("Parameters", fields, repr=False, eq=False)
 
 
-class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Finds a formula for y in the columns of X. The parameters are those of `srframe run`.
+class SymbolicEstimator(BaseEstimator):
+    """What the regressor and the classifier share. It has a run for each target."""
 
-    `constants` is as in a problem file, and `settings` is `--set`. Nothing is saved unless `out`
-    names a folder. With several targets, what is one value for a target becomes a list.
-
-    >>> X = np.linspace(1, 3, 20).reshape(-1, 1)
-    >>> model = SymbolicRegressor(max_candidates=2000).fit(X, 3 / X[:, 0])
-    >>> model.sympy()
-    3/x1
-    """
-
-    def fit(
+    def _fit(
         self,
         X: Any,
         y: Any,
         sample_weight: Any = None,
         *,
+        outcomes: Sequence[Sequence[str]] = (),
         errors: Any = None,
         groups: Any = None,
         split_by: Any = None,
@@ -73,16 +66,13 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         variable_names: Sequence[str] | None = None,
         descriptions: Mapping[str, str] | None = None,
     ) -> Self:
-        """Search for a formula for each column of y.
-
-        `errors` are the measurement errors of y. With `groups`, one label a row, each group gets
-        its own constants. `split_by` holds the groups or times of the validation split.
-        """
-        from srframe.problem.study import pose
+        """`outcomes` has the labels of each target's 0 and 1, if they are no and yes."""
+        from srframe.problem.study import place_of, pose
         from srframe.runs import session
 
+        categories = names(self.categories or ())
         has_names, missing = _has_text_labels(X), MissingValues(self.missing)
-        inputs = matrix_of(X, X_units if isinstance(X_units, Mapping) else None)
+        inputs = matrix_of(X, X_units if isinstance(X_units, Mapping) else None, categories)
         outputs = matrix_of(y)
         as_floats = {
             "dtype": np.float64,
@@ -101,7 +91,12 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         targets = [f"{name} (target)" if name in headers else name for name in targets]
         options, units = self._options(), _units(X_units, headers) | _units(y_units, targets)
         headers = [header + inputs.times.get(k, "") for k, header in enumerate(headers)]
-        said = descriptions or {}
+        said, coded = descriptions or {}, inputs.coded
+        for place in {place_of(name, headers, "categorical") for name in categories} - set(coded):
+            coded[place], X = levels.coded(labels_of(X[:, place])), X.copy(order="F")
+            X[:, place] = coded[place].numbers
+        labelled: dict[str, Sequence[str]] = {headers[k]: own.levels for k, own in coded.items()}
+        labelled |= dict(zip(targets, outcomes, strict=False))
         per_row = {
             "weights": _per_row(sample_weight, "sample_weight", len(X)),
             "errors": _per_row(errors, "errors", len(X)),
@@ -111,7 +106,9 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         studies = []
         for target, values in zip(targets, Y.T, strict=True):
             others = set(targets) - {target}
-            rows, notes = missing.complete_rows([*zip(X.T, headers, strict=True), (values, target)])
+            columns = [*zip(X.T, headers, strict=True), (values, target)]
+            rows, notes = missing.complete_rows(columns, labelled)
+            notes += [note for own in coded.values() for note in own.notes]
             study = pose(
                 self._spec(
                     *({k: v for k, v in d.items() if k not in others} for d in (units, said))
@@ -121,6 +118,7 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
                 headers,
                 target,
                 **{name: v if v is None else v[rows] for name, v in per_row.items()},
+                levels=labelled,
                 seed=options.seed,
             )
             # In scikit-learn, a weight of 2 and a repeated row mean the same.
@@ -151,14 +149,6 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         model._adopt(runs)
         return model
 
-    def predict(self, X: Any, *, groups: Any = None, index: int | None = None) -> np.ndarray:
-        """`index` picks a row of `equations_` in place of the chosen one."""
-        formulas = [run.equation(index).formula for run in self._fitted_runs()]
-        columns, count = self._columns(X, formulas)
-        numbers = None if groups is None else self._group_numbers(count, groups)
-        values = [formula.on_columns(columns, count, numbers, self._jobs()) for formula in formulas]
-        return values[0] if len(values) == 1 else np.column_stack(values)
-
     def predict_interval(
         self,
         X: Any,
@@ -180,7 +170,7 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         edges = {edge[0] for run in self.runs_ for edge in run.region}
         columns, count = self._columns(X, formulas, edges)
         sigmas = _per_row(errors, "errors", count)
-        X = np.zeros((count, self.n_features_in_), order="F")
+        X = np.zeros((count, len(formulas[0].symbols)), order="F")
         numbers = self._group_numbers(count, groups)
         for place in {place for formula in formulas for place in formula.places} | edges:
             X[:, place] = columns[place]
@@ -197,18 +187,6 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
 
         return self._each(frame)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> float:
-        """R² of the predictions."""
-        from sklearn.metrics import r2_score
-
-        predictions, y = self.predict(X, groups=groups), np.asarray(matrix_of(y).values, np.float64)
-        check_consistent_length(predictions, y)
-        weights, targets = _per_row(sample_weight, "sample_weight", len(y)), y.reshape(len(y), -1).T
-        rows, _ = MissingValues(self.missing).complete_rows((values, "y") for values in targets)
-        return r2_score(
-            y[rows], predictions[rows], sample_weight=weights if weights is None else weights[rows]
-        )
-
     def sympy(self, index: int | None = None) -> Any:
         return self._each(lambda run: run.equation(index).formula.sympy())
 
@@ -216,7 +194,7 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         return self._each(lambda run: run.equation(index).formula.latex(digits))
 
     def export(self, language: str = "python", index: int | None = None) -> Any:
-        """The formula as source: python, sympy, c, torch or latex."""
+        """The formula as source: python, sympy, c, torch, latex or excel."""
         from srframe.report.exports import export
 
         return self._each(lambda run: export(run.equation(index).formula, language))
@@ -238,7 +216,6 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
         tags.input_tags.allow_nan = MissingValues(self.missing).takes_nan
         tags.non_deterministic = self.max_candidates is None or self.time_limit is not None
         return tags
@@ -280,7 +257,7 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         from srframe.expr.operators import BUILT_IN
 
         self.runs_ = runs
-        headers = [SINCE.sub("", h).rstrip() for h in runs[0].best.formula.symbols.values()]
+        headers = [SINCE.sub("", h).rstrip() for h in dict.fromkeys(runs[0].best.formula.headers)]
         if not hasattr(self, "n_features_in_"):
             self.n_features_in_, self.column_labels_ = len(headers), None
             if headers != _names(None, "x", len(headers)):
@@ -292,25 +269,36 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         check_is_fitted(self, "runs_")
         return self.runs_
 
+    def _values(self, X: Any, formulas: list[Formula], groups: Any) -> list[np.ndarray]:
+        columns, count = self._columns(X, formulas)
+        numbers = None if groups is None else self._group_numbers(count, groups)
+        return [formula.on_columns(columns, count, numbers, self._jobs()) for formula in formulas]
+
     def _columns(
         self, X: Any, formulas: list[Formula], more: Iterable[int] = ()
     ) -> tuple[Any, int]:
         """The columns that the formulas read, by position, and their length."""
-        missing, headers = MissingValues(self.missing), list(formulas[0].symbols.values())
+        missing, headers = MissingValues(self.missing), formulas[0].headers
         places = {place for formula in formulas for place in formula.places} | set(more)
         if (named := named_columns(X)) is None:
             checks = {"dtype": np.float64, "reset": False, "ensure_all_finite": False}
             X = validate_data(self, array_of(X), **checks)
-            columns, count = X.T, len(X)
+            given, count = X.T, len(X)
         else:
             self._check_labels(X, [label for label, _ in named])
-            count = len(named[0][1])
+            given, count = [values for _, values in named], len(named[0][1])
         # Checking the other columns of a large table would take most of the time.
         checked = range(len(headers)) if count * len(headers) <= _CHECKED_CELLS else places
-        if named is not None:
-            columns = {k: column_like(named[k][1], headers[k]) for k in checked}
-        spans = self.runs_[0].ranges
-        return {k: missing.as_nan(columns[k], headers[k], spans[k]) for k in checked}, count
+        sources = dict(zip(dict.fromkeys(headers), given, strict=True))
+        symbols, spans, columns = list(formulas[0].symbols), self.runs_[0].ranges, {}
+        for k in (k for k in checked if symbols[k] not in formulas[0].category_of):
+            values = sources[headers[k]]
+            values = values if named is None else column_like(values, headers[k])
+            columns[k] = missing.as_nan(values, headers[k], spans[k])
+        for category in filter(None, {formulas[0].category_of.get(symbols[k]) for k in places}):
+            own = levels_like(sources[category.header], category, missing.takes_nan)
+            columns |= {symbols.index(symbol): values for symbol, values in own.items()}
+        return columns, count
 
     def _check_labels(self, X: Any, labels: list[str]) -> None:
         known = self.column_labels_ or list(getattr(self, "feature_names_in_", ()))
@@ -357,7 +345,7 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
 
         return ProblemSpec.read(
             None,
-            **{name: getattr(self, name) for name in _PROBLEM_PARAMETERS}
+            **{name: getattr(self, name) for name in PROBLEM_PARAMETERS if hasattr(self, name)}
             | {
                 "custom_operators": self._register_operators(),
                 "units": units,
@@ -381,6 +369,73 @@ class SymbolicRegressor(_parameters(), RegressorMixin, BaseEstimator):  # type: 
         return [stack.enter_context(ProgressView())]
 
 
+class SymbolicRegressor(parameters(PROBLEM_PARAMETERS), RegressorMixin, SymbolicEstimator):  # type: ignore[misc]
+    """Finds a formula for y in the columns of X. The parameters are those of `srframe run`.
+
+    `constants` is as in a problem file, and `settings` is `--set`. Nothing is saved unless `out`
+    names a folder. With several targets, what is one value for a target becomes a list.
+
+    >>> X = np.linspace(1, 3, 20).reshape(-1, 1)
+    >>> model = SymbolicRegressor(max_candidates=2000).fit(X, 3 / X[:, 0])
+    >>> model.sympy()
+    3/x1
+    """
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        errors: Any = None,
+        groups: Any = None,
+        split_by: Any = None,
+        X_units: Sequence[str] | Mapping[str, str] | None = None,
+        y_units: str | Sequence[str] | None = None,
+        variable_names: Sequence[str] | None = None,
+        descriptions: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Search for a formula for each column of y.
+
+        `errors` are the measurement errors of y. With `groups`, one label a row, each group gets
+        its own constants. `split_by` holds the groups or times of the validation split.
+        """
+        return self._fit(
+            X,
+            y,
+            sample_weight,
+            errors=errors,
+            groups=groups,
+            split_by=split_by,
+            X_units=X_units,
+            y_units=y_units,
+            variable_names=variable_names,
+            descriptions=descriptions,
+        )
+
+    def predict(self, X: Any, *, groups: Any = None, index: int | None = None) -> np.ndarray:
+        """`index` picks a row of `equations_` in place of the chosen one."""
+        values = self._values(X, [r.equation(index).formula for r in self._fitted_runs()], groups)
+        return values[0] if len(values) == 1 else np.column_stack(values)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> float:
+        """R² of the predictions."""
+        from sklearn.metrics import r2_score
+
+        predictions, y = self.predict(X, groups=groups), np.asarray(matrix_of(y).values, np.float64)
+        check_consistent_length(predictions, y)
+        weights, targets = _per_row(sample_weight, "sample_weight", len(y)), y.reshape(len(y), -1).T
+        rows, _ = MissingValues(self.missing).complete_rows((values, "y") for values in targets)
+        return r2_score(
+            y[rows], predictions[rows], sample_weight=weights if weights is None else weights[rows]
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
 def _frame_of(run: Run, equations: Sequence[Equation]) -> Any:
     import pandas as pd
 
@@ -388,7 +443,7 @@ def _frame_of(run: Run, equations: Sequence[Equation]) -> Any:
         {
             "expression": to_python(equation.formula.explicit),
             "complexity": equation.complexity,
-            **{name: getattr(equation.train, name) for name in ("rmse", "r2", "wmape")},
+            **{k: v for k, v in equation.train.to_data().items() if k not in ("rows", "invalid")},
             **({"validation_rmse": equation.validation.rmse} if equation.validation else {}),
             "chosen": equation is run.best,
             "probability": equation.probability,

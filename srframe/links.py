@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srframe.expr import Expression, call
+from srframe.expr import Expression, call, number
 
 SMALLEST_RATE = 1e-300
+_ONE = number(1)
 
 
 class Kind(IntEnum):
@@ -78,13 +79,29 @@ class Link(NamedTuple):
         """The formula for the target itself, given one as it is fitted."""
         if self.kind != Kind.LOGIT:
             return formula
+        if formula.op == "neg":
+            return 1 / (1 + call("exp", formula.args[0]))
         return formula.args[0] if formula.op == "logit" else call("sigmoid", formula)
 
     def fitted_formula(self, formula: Expression) -> Expression:
         """The inverse of `mean_formula`."""
         if self.kind != Kind.LOGIT:
             return formula
-        return formula.args[0] if formula.op == "sigmoid" else call("logit", formula)
+        return log_odds_in(formula) or call("logit", formula)
+
+
+def log_odds_in(formula: Expression) -> Expression | None:
+    """The u of sigmoid(u), 1/(1 + exp(-u)) or exp(u)/(1 + exp(u)), with none of its digits lost."""
+    if formula.op == "sigmoid":
+        return formula.args[0]
+    if formula.op != "div" or formula.args[1].op != "add" or _ONE not in formula.args[1].args:
+        return None
+    top, (first, last) = formula.args[0], formula.args[1].args
+    odds = last if first == _ONE else first
+    if odds.op != "exp" or top not in (_ONE, odds):
+        return None
+    power = odds.args[0]
+    return power if top == odds else power.args[0] if power.op == "neg" else -power
 
 
 IDENTITY = Link()

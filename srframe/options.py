@@ -106,8 +106,11 @@ class ProblemOptions(Options):
         "COL", "The column to explain [the last]. Several: dx,dy.", Use.FIT, read=names,
         repeats=True)] = ()
     inputs: Annotated[tuple[str, ...] | None, Option(
-        "COLS", "The input columns [all other columns of numbers].", Use.NOWHERE, read=names,
-    )] = None
+        "COLS", "The input columns [all others that hold numbers or a few labels].", Use.NOWHERE,
+        read=names)] = None
+    categories: Annotated[tuple[str, ...], Option(
+        "COLS", "Inputs whose values are labels, even if they look like numbers.", _FITTING,
+        read=names)] = ()
     units: Annotated[dict[str, str], Option(
         "LIST", 'Enforce units, as in "m=kg,v=m/s,E=J".', Use.NOWHERE, read=pairs)] = {}
     test: Annotated[Path | None, Option(

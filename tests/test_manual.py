@@ -17,7 +17,7 @@ from srframe.core import Budget, Context, RunOptions
 from srframe.problem.problem import Problem
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["../README", "getting-started", "problems", "choosing", "exports", "python"]
+PAGES = ["../README", "getting-started", "problems", "choosing", "exports", "python", "kinds"]
 PAGES_WITH_A_MODEL = ["pipelines/srllm", "pipelines/mci", "knowledge", "llm"]
 PAGES += ["pipelines/auto", *PAGES_WITH_A_MODEL]
 WITH_EXAMPLES = [

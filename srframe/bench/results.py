@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from srframe.core.settings import Settings
 from srframe.errors import InputError
-from srframe.runs.record import Errors
+from srframe.runs.measures import Errors
 
 FORMAT = 1
 RESULTS_FILE = "results.jsonl"

@@ -16,7 +16,7 @@ from srframe.core.pipeline import load_pipeline
 from srframe.errors import SrframeError
 from srframe.problem.study import HeldRows
 from srframe.runs import solve
-from srframe.runs.record import Errors
+from srframe.runs.measures import Errors
 
 _load_suite_once = cache(load_suite)
 

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from srframe.cli import options as shared
-from srframe.options import Use
+from srframe.options import Use, pairs
 
 if TYPE_CHECKING:
     from srframe.runs.record import Run
@@ -46,7 +46,7 @@ def predict(
     table = read_table(
         data,
         **reading,
-        labels=[formula.group],
+        labels=[formula.group, *(category.header for category in formula.categories)],
         spans=dict(zip(formula.names.values(), runs[0].ranges, strict=True)),
         keeps_empty_rows=True,
     )
@@ -59,20 +59,32 @@ def predict(
 def export(
     folder: shared.RunFolder,
     language: Annotated[
-        str, Option("--format", metavar="python|latex|c|sympy|torch", help="The language.")
+        str, Option("--format", metavar="python|latex|c|sympy|torch|excel", help="The language.")
     ] = "python",
     index: shared.Index = None,
     digits: Annotated[
         int | None, Option(metavar="N", min=1, max=17, help="Round LaTeX to N digits.")
     ] = None,
+    cells: Annotated[
+        str | None,
+        Option(
+            metavar="LIST", help='For excel: the inputs\' cells, as in "x=B2" [as in training].'
+        ),
+    ] = None,
 ) -> None:
-    """Print a run's formula as source code or LaTeX."""
-    from srframe.report import exports
+    """Print a run's formula as source code, LaTeX or a spreadsheet's formula."""
+    from srframe.report import exports, spreadsheet
     from srframe.runs.api import load_run
 
     if language.lower() != "latex":
         shared.announce_unused("code keeps every digit", digits=digits)
-    typer.echo(exports.export(load_run(folder).equation(index).formula, language.lower(), digits))
+    if language.lower() not in exports.SHEETS:
+        shared.announce_unused("only a spreadsheet has them", cells=cells)
+    formula = load_run(folder).equation(index).formula
+    typer.echo(exports.export(formula, language.lower(), digits, pairs(cells)))
+    if language.lower() in exports.SHEETS:
+        for header, cell in spreadsheet.cells_of(formula, pairs(cells)).items():
+            typer.echo(f"{cell} is {header!r}.", err=True)
 
 
 def report(

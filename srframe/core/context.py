@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from srframe.kernels import Batch, Effort
 from srframe.problem.problem import Problem
 
 Service = TypeVar("Service")
+_OF_ONE_PROBLEM = ("shapes", "laws")
 
 
 class Context:
@@ -66,6 +68,16 @@ class Context:
         if "_parts" in vars(self):
             raise AttributeError(f"The context is read-only, so {name} cannot be set.")
         super().__setattr__(name, value)
+
+    def about(self, problem: Problem) -> "Context":
+        """This run's budget and parts, at work on another problem."""
+        other = copy(self)
+        rng = np.random.default_rng(self.options.seed)
+        rows = problem.rows.sample(self.engine_settings.search_rows, rng)
+        services = {k: v for k, v in self.services.items() if k not in _OF_ONE_PROBLEM}
+        vars(other).update(problem=problem, rows=rows, rng=rng, services=services)
+        vars(other).pop("algebra", None)
+        return other
 
     def fit(self, batch: Batch, effort: Effort | None = None) -> Fits:
         """Fit through the run's Calibrator, outside the loop. By default it converges."""

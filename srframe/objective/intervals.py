@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from srframe.errors import InputError
-from srframe.expr import Expression, parse
-from srframe.expr.template import match
+from srframe.expr import Expression
 from srframe.links import Kind, Link
 from srframe.objective.uncertainty import Columns, Uncertainty
 
-_SIGMOID = parse("1/(1 + exp(-?))", holes=True)
 _BISECTIONS = 14
 _NORMAL_FREEDOM = 1000  # Beyond it Student's t is slow, and no different from the normal.
 
@@ -36,7 +34,7 @@ class Predictive(NamedTuple):
     ) -> "Predictive":
         """For a yes/no target it is the distribution of the probability, not of an answer."""
         link = uncertainty.link
-        values, errors = uncertainty.curve_errors(_as_fitted(link, expression), columns, groups)
+        values, errors = uncertainty.curve_errors(link.fitted_formula(expression), columns, groups)
         noise = uncertainty.noise_at(values, weights)
         if link.kind == Kind.LOGIT:
             return cls(link, values, errors, np.inf)
@@ -70,12 +68,6 @@ class Predictive(NamedTuple):
         """A count whose rate is itself uncertain."""
         share = np.minimum(self.centres / self.spreads**2, 1 - 1e-6)
         return self.centres * share / (1 - share), share
-
-
-def _as_fitted(link: Link, expression: Expression) -> Expression:
-    """A stored probability is written out as 1/(1 + exp(-u)), from which u is taken back whole."""
-    found = match(_SIGMOID, expression) if link.kind == Kind.LOGIT else None
-    return found[0] if found else link.fitted_formula(expression)
 
 
 @np.errstate(all="ignore")

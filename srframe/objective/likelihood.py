@@ -8,7 +8,7 @@ import numpy as np
 
 from srframe.kernels import Rows
 from srframe.kernels.rows import typical_size
-from srframe.links import Kind
+from srframe.links import SMALLEST_RATE, Kind
 from srframe.objective.digits import rounding_steps
 from srframe.objective.exactness import rounding_loss, tolerances
 from srframe.problem.problem import Problem
@@ -19,6 +19,7 @@ _SHARED = 0.3  # The share of tables whose replicates have an error in common.
 _RATIO_RANGE = 2.0  # That error's size is within this many factors of e of the rest.
 _MISFIT_POWER = 4.0  # Where groups share an error, its prior falls with this power of its variance.
 _SERIAL = 0.05  # The share of curves whose errors carry over from one row to the next.
+_LEAST_CLUSTERING = 0.03  # Rates that differ by less than its root have their median at their mean.
 
 
 class Dispersion(NamedTuple):
@@ -41,6 +42,8 @@ class Likelihood:
     def __init__(self, problem: Problem, rows: Rows) -> None:
         self.rows, self.is_open = rows, problem.loss is None
         self.has_errors = problem.has_errors and self.is_open
+        # What rows of the same levels share is the effect of those levels, and no error.
+        self.has_only_levels = len(problem.indicators) == len(problem.inputs)
 
     @np.errstate(all="ignore")
     def dispersions(self, predictions: np.ndarray, fitted: Any, constants: Any) -> list[Dispersion]:
@@ -61,7 +64,9 @@ class Likelihood:
             is_possible = self.has_errors | (independent.variance * rows.weight_unit > 1)
             nats = np.where(is_possible, independent.nats - math.log(1 - _AS_GIVEN), np.inf)
             scaled = independent._replace(name="scaled", nats=nats)
-            return [self._as_given(squares, freedom, -math.log(_AS_GIVEN)), scaled]
+            accounts = [self._as_given(squares, freedom, -math.log(_AS_GIVEN)), scaled]
+            is_count = rows.link.kind == Kind.POISSON and rows.weights.min() * rows.weight_unit == 1
+            return [*accounts, self._clustered(predictions, freedom)] if is_count else accounts
         shared = [
             self._with_shared_error(residuals, cells, fitted, constants if is_across else fitted)
             for cells, is_across in self._replicates
@@ -86,6 +91,27 @@ class Likelihood:
         nats += 0.5 * len(self.rows) * np.log(variance) * self.has_errors
         nats = np.where(freedom >= 0, nats, np.inf)
         return Dispersion("as given", nats, variance, variance, variance, freedom + np.inf)
+
+    def _clustered(self, rates: np.ndarray, freedom: np.ndarray) -> Dispersion:
+        """Negative binomial counts, whose rates differ from row to row by a share of themselves.
+
+        Without it their long tail would pass for log-normal noise, whose fit is under the mean.
+        """
+        from scipy.special import gammaln
+
+        y, rates = self.rows.y, np.maximum(rates, SMALLEST_RATE)
+        # The share's square, by moments. The weights keep rates near zero from ruling it.
+        scales = 1 / (rates + 1) ** 2
+        spread = np.sum(scales * ((y - rates) ** 2 - rates), 1) / np.sum(scales * rates**2, 1)
+        size = 1 / np.maximum(spread, _LEAST_CLUSTERING)[:, None]
+        counts, copies = np.unique(y, return_counts=True)
+        ways = (gammaln(counts + size) - gammaln(size) - gammaln(counts + 1)) @ copies
+        nats = np.sum(size * np.log1p(rates / size) + y * np.log1p(size / rates), 1) - ways
+        nats += 0.5 * np.log(len(y) / math.pi) + math.log(_RATIO_RANGE / (1 - _AS_GIVEN))
+        ratios = 1 + rates / size
+        of_constants = np.sum(rates * ratios, 1) / np.sum(rates, 1)
+        nats = np.where((spread > _LEAST_CLUSTERING) & (freedom > 0), nats, np.inf)
+        return Dispersion("clustered", nats, ratios.mean(1), of_constants, of_constants, freedom)
 
     def _with_shared_error(
         self, residuals: np.ndarray, cells: np.ndarray, fitted: np.ndarray, on_means: np.ndarray
@@ -180,7 +206,7 @@ class Likelihood:
     @cached_property
     def _replicates(self) -> list[tuple[np.ndarray, bool]]:
         """The ways in which rows share their inputs: within a group, and across the groups."""
-        if not self.is_open:
+        if not self.is_open or self.has_only_levels:
             return []
         found = [(self.rows.cells(), False)]
         if self.rows.group_count > 1:
@@ -191,7 +217,8 @@ class Likelihood:
     def _successors(self) -> np.ndarray:
         """The pairs of rows that follow each other, if the table is a single curve."""
         rows = self.rows
-        if not self.is_open or rows.X.shape[1] > 1 or self._replicates or rows.group_count > 1:
+        is_curve = rows.X.shape[1] == 1 and rows.group_count == 1 and not self.has_only_levels
+        if not self.is_open or not is_curve or self._replicates:
             return np.zeros((0, 2), int)
         order = np.argsort(rows.X[:, 0])
         return np.c_[order[:-1], order[1:]]

@@ -26,6 +26,7 @@ from srframe.expr.units import dimension, dimension_of, format_dimension
 from srframe.kernels import Batch, Rows, Symbols
 from srframe.kernels.rows import LOSS_SYMBOLS, typical_size
 from srframe.links import IDENTITY, Kind, Link
+from srframe.tables.categories import Category
 
 LOSSES = ("squared", "absolute", "relative", "robust", "poisson", "bernoulli")
 _LINKS = {"poisson": Link(Kind.POISSON), "bernoulli": Link(Kind.LOGIT)}
@@ -72,6 +73,8 @@ class Problem:
     description: str = ""
     domain: str = ""
     has_errors: bool = False  # The weights are one over the variances, not just in their ratios.
+    categories: tuple[Category, ...] = ()  # Their indicators are among the inputs.
+    outcomes: tuple[str, ...] = ()  # What the table calls the 0 and the 1 of a yes/no target.
 
     @classmethod
     def from_arrays(cls, X: Any, y: Any, names: Sequence[str] = (), **details: Any) -> "Problem":
@@ -100,6 +103,11 @@ class Problem:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.inputs)
+
+    @cached_property
+    def indicators(self) -> frozenset[str]:
+        """The inputs that are 1 at one level of a category, and 0 at its others."""
+        return frozenset(symbol for category in self.categories for symbol in category.marked)
 
     @cached_property
     def symbols(self) -> Symbols:

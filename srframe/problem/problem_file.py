@@ -13,11 +13,13 @@ from srframe.expr import parse
 from srframe.options import ProblemOptions, Use
 from srframe.problem.problem import Problem
 from srframe.problem.spec import ProblemSpec
-from srframe.problem.study import HeldRows, Study, pose, register_operators
+from srframe.problem.study import HeldRows, Study, in_own_symbols, pose, register_operators
+from srframe.tables.categories import Category, bracketed_columns, with_columns
 from srframe.tables.headers import in_symbols, symbols_for
+from srframe.tables.levels import holds_labels, places_among
 from srframe.tables.matching import matching, numbers_like
 from srframe.tables.readers import read_table, table_of
-from srframe.tables.selection import complete_rows, fault_of, number_groups, select, stack
+from srframe.tables.selection import complete_rows, default_target, fault_of, number_groups, select
 from srframe.tables.table import Column, Table, list_some
 from srframe.tables.times import as_elapsed, holds_times, refuse_midnight, times_of
 
@@ -45,6 +47,9 @@ def study_for_formulas(
     targets = _columns(table, spec.target)
     if len(targets) > 1:
         raise InputError("A formula is fitted to one target. Name it with --target.")
+    in_brackets = [table.find(name) for text in formulas for name in bracketed_columns(text)]
+    labelled = [*spec.categories, *(column.header for column in in_brackets if column)]
+    spec = spec.model_copy(update={"categories": labelled})
     if spec.inputs is None:
         target = targets[0].header if targets else None
         named = {name for text in formulas for name in _named_in(text, table, spec, target)}
@@ -58,14 +63,18 @@ def study_for_formulas(
     if idle := [name for name in sorted(_FOR_A_SEARCH) if getattr(spec, name)]:
         note = f"Not used, as fitting a given formula is no search: {', '.join(idle)}."
         study = replace(study, notes=(*study.notes, note))
-    columns = {column.name: column.label for column in study.problem.inputs}
-    return study, [in_symbols(text, columns, spec.constants) for text in formulas], spec.loss
+    inputs, categories = study.problem.inputs, study.problem.categories
+    texts = [in_own_symbols(text, inputs, categories, spec.constants) for text in formulas]
+    return study, texts, spec.loss
 
 
 def _named_in(formula: str, table: Table, spec: ProblemSpec, target: str | None) -> tuple[str, ...]:
     """The headers of the columns that a formula uses."""
     headers = [column.header for column in table.columns if column.header]
     columns = dict(zip(symbols_for(headers, spec.constants), headers, strict=True))
+    named = [table.column(name) for name in spec.categories]
+    labelled = [c.header for c in table.columns if c in named or holds_labels(c)]
+    formula = with_columns(formula, headers, labelled)
     expression = parse(in_symbols(formula, columns, spec.constants, target), columns, None)
     return tuple(header for symbol, header in columns.items() if symbol in expression.variables)
 
@@ -113,9 +122,11 @@ def studies_of(table: Table, spec: ProblemSpec, seed: int = 0) -> list[Study]:
         decimal=spec.decimal,
         encoding=spec.encoding,
         missing=spec.missing,
-        labels=[spec.group],
+        labels=[spec.group, *(category.header for category in problem.categories)],
         spans={
-            c.label: (x.min(), x.max()) for c, x in zip(problem.inputs, problem.X.T, strict=True)
+            c.label: (x.min(), x.max())
+            for c, x in zip(problem.inputs, problem.X.T, strict=True)
+            if c.name not in problem.indicators
         },
     )
     return [_with_test(study, test) for study in studies]
@@ -125,7 +136,7 @@ def _read(spec: ProblemSpec) -> Table:
     assert spec.data is not None
     labels = [spec.group, spec.split_by if spec.split == "group" else None]
     options = {name: getattr(spec, name) for name in ProblemOptions.offered(Use.PREDICT)}
-    return read_table(spec.data, labels=labels, **options)
+    return read_table(spec.data, labels=[*labels, *spec.categories], **options)
 
 
 def _of_frame(data: Any, spec: ProblemSpec) -> Table:
@@ -165,11 +176,9 @@ def _with_elapsed_times(table: Table, spec: ProblemSpec) -> tuple[Table, Problem
         note = f"{column.header!r} is taken as {elapsed.header.rpartition('[')[2][:-1]}."
         table = table.replacing(column, elapsed, note)
     if not spec.target:  # Dates in the last column are still no target.
-        others = [c for c in table.columns if c in free and not fault_of(c)]
-        inputs = _columns(table, spec.inputs or ())
-        spec = spec.model_copy(
-            update={"target": [c.header for c in others if c not in inputs][-1:]}
-        )
+        inputs = _columns(table, [*(spec.inputs or ()), *spec.categories])
+        target = default_target([c for c in free if c not in [*timed, *inputs]])
+        spec = spec.model_copy(update={"target": [target.header] if target else []})
     return table, spec
 
 
@@ -199,6 +208,7 @@ def _study(
         numbers=[column for column in (weights, errors) if column],
         labels=[column for column in (group, None if is_input_too else split_by) if column],
         unused=targets,
+        categories=_columns(table, spec.categories),
     )
     rows, headers = chosen.rows, [column.header for column in chosen.inputs]
     used = [*headers, chosen.target.header]
@@ -214,19 +224,22 @@ def _study(
                 "group": group and group.header,
             }
         ),
-        stack(chosen.inputs, rows),
-        chosen.target.values[rows],
+        chosen.matrix(chosen.inputs),
+        chosen.matrix([chosen.target])[:, 0],
         headers,
         chosen.target.header,
         weights=None if weights is None else weights.values[rows],
         errors=None if errors is None else errors.values[rows],
         groups=None if group is None else group.labels()[rows],
         split_keys=None if split_by is None else _split_keys(split_by, rows, spec.split),
+        levels={column.header: found.levels for column, found in chosen.coded.items()},
         seed=seed,
     )
     weighting = weights or errors
     notes, lines = (*chosen.notes, *study.notes), table.lines[rows]
-    return replace(study, notes=notes, lines=lines, weights=weighting.header if weighting else None)
+    cells = table.first_cells([*chosen.inputs, *filter(None, [group])])
+    weighted_by = weighting.header if weighting else None
+    return replace(study, notes=notes, lines=lines, weights=weighted_by, cells=cells)
 
 
 def _split_keys(column: Column, rows: np.ndarray, split: str | None) -> np.ndarray:
@@ -245,15 +258,28 @@ def _with_test(study: Study, table: Table) -> Study:
     problem = study.problem
     columns = (*problem.inputs, problem.target)
     headers = [column.label for column in columns]
-    *inputs, target = (
-        numbers_like(matching(table, c.label, headers), c.label, c.unit) for c in columns
-    )
+    numbers = {
+        c.name: numbers_like(matching(table, c.label, headers), c.label, c.unit)
+        for c in (problem.inputs if problem.outcomes else columns)
+        if c.name not in problem.indicators
+    }
     group = [matching(table, study.group)] if study.group else []
-    rows, notes = complete_rows(table, [*inputs, target], group)
+    rows, notes = complete_rows(table, list(numbers.values()), group)
+    values = {name: column.values for name, column in numbers.items()}
+    answers = Category(problem.target.label, problem.outcomes, ("", problem.target.name))
+    for category in [*problem.categories, *[answers] * bool(problem.outcomes)]:
+        places, unseen = places_among(matching(table, category.header).labels(), category.levels)
+        values |= category.indicators(places)
+        if (lost := rows & np.isnan(places)).any():
+            cause = category.sentence_on(unseen) if unseen else f"{category.header!r} is missing"
+            notes.append(f"{cause}, so lines {list_some(table.lines[lost])} are left out.")
+            if not (rows := rows & ~lost).any():
+                raise InputError(f"No row of {table.source} can be used: {cause}.")
+    X = np.array([values[name][rows] for name in problem.names]).T
     groups = number_groups(group[0].labels()[rows], problem.group_labels) if group else None
     source = Path(table.source).name  # A run keeps these notes, and stores no path.
     return replace(
         study,
-        test=HeldRows(stack(inputs, rows), target.values[rows], groups),
+        test=HeldRows(X, values[problem.target.name][rows], groups),
         notes=(*study.notes, *(f"In {source}: {note}" for note in (*table.notes, *notes))),
     )

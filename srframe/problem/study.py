@@ -1,7 +1,7 @@
 """A problem as a user poses it, with the rows that are kept from the search."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,10 @@ import numpy as np
 from srframe.errors import InputError
 from srframe.expr import Constant, Operator, parse, register_operator
 from srframe.expr.units import doubt_about, is_same_unit, parse_unit, scale_offset
+from srframe.problem import kinds
 from srframe.problem.problem import Problem, Variable
 from srframe.problem.spec import ProblemSpec
+from srframe.tables.categories import Category, with_indicators
 from srframe.tables.headers import find_header, in_symbols, split_header, symbols_for
 from srframe.tables.table import list_some
 
@@ -41,6 +43,8 @@ class Study:
     """Each row's line in its file."""
     weights: str | None = None
     """The column that holds the weights or the errors."""
+    cells: dict[str, str] = field(default_factory=dict)
+    """The cell of each column's first value, were the table open in a spreadsheet."""
 
 
 def pose(
@@ -54,22 +58,37 @@ def pose(
     errors: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     split_keys: np.ndarray | None = None,
+    levels: Mapping[str, Sequence[str]] | None = None,
     seed: int = 0,
 ) -> Study:
-    """Pose the problem that `spec` describes on these rows. `groups` holds labels."""
+    """Pose the problem that `spec` describes on these rows. `groups` holds labels.
+
+    `levels` has the labels of each category and of a yes/no target, by header. Those columns of X
+    and y hold each row's place among them.
+    """
     operators = register_operators(spec)
     constants = spec.declared_constants()
     *inputs, output = _variables(spec, [*headers, target], [entry.name for entry in constants])
+    levels, taken = levels or {}, [output.name, *(entry.name for entry in constants)]
+    required = [inputs[place_of(name, headers, "required")] for name in spec.required]
+    X, inputs, categories = kinds.with_categories(X, inputs, levels, taken)
+    y, loss, outcomes = kinds.as_target(
+        y, output, levels.get(target), spec.loss, errors is not None
+    )
+    output = replace(output, unit="1") if outcomes and output.unit is None else output
     is_strict = any(column.unit is not None for _, column in spec.column_specs())
     notes = _check_units(inputs, output) if is_strict else []
     notes += _remarks_on_units([*inputs, output])
     if is_strict:
         constants += _scale_offsets([*inputs, output], constants)
-    columns = {column.name: column.label for column in inputs}
     names = [entry.name for entry in constants]
+
+    def spelled(formula: str) -> str:
+        return in_own_symbols(formula, inputs, categories, names)
+
     template = None
     if spec.template is not None:
-        template = parse(in_symbols(spec.template, columns, names), columns, names, holes=True)
+        template = parse(spelled(spec.template), [c.name for c in inputs], names, holes=True)
     labels, numbers = ((), None) if groups is None else number_labels(groups)
     resolved: dict[str, Any] = dict(  # noqa: C408
         inputs=tuple(inputs),
@@ -77,23 +96,34 @@ def pose(
         weights=_weights(weights, errors),
         groups=numbers,
         group_labels=labels,
-        loss=None if spec.loss == "auto" else spec.loss,
+        loss=loss,
         strict_units=is_strict,
         constants=tuple(constants),
         custom_operators=operators,
-        required=tuple(inputs[_place(name, headers, "required")].name for name in spec.required),
+        required=kinds.required_symbols(required, categories),
         template=template,
         has_errors=errors is not None,
+        categories=categories,
+        outcomes=outcomes,
     )
     # An option that is also a field of the Problem goes there as it is.
     as_given = {f.name: getattr(spec, f.name) for f in fields(Problem) if hasattr(spec, f.name)}
     problem = Problem(X, y, **as_given | resolved)
-    guesses = tuple(in_symbols(text, columns, names) for text in spec.guesses)
+    guesses = tuple(map(spelled, spec.guesses))
     for text in guesses:
         problem.parse(text)
     held_out = hold_out(spec, problem, split_keys, np.random.default_rng(seed))
     group = None if groups is None else spec.group or "group"
     return Study(problem, group, guesses, held_out, notes=tuple(notes))
+
+
+def in_own_symbols(
+    formula: str, inputs: Sequence[Variable], categories: Sequence[Category], taken: Collection[str]
+) -> str:
+    """A user's formula with symbols in place of the names of columns and levels."""
+    indicators = [symbol for category in categories for symbol in category.marked]
+    columns = {c.name: c.name if c.name in indicators else c.label for c in inputs}
+    return in_symbols(with_indicators(formula, categories, [*columns, *taken]), columns, taken)
 
 
 def register_operators(spec: ProblemSpec) -> tuple[Operator, ...]:
@@ -184,7 +214,7 @@ def _variables(spec: ProblemSpec, headers: list[str], taken: list[str]) -> list[
         for symbol, header in zip(symbols, headers, strict=True)
     ]
     for name, said in spec.column_specs():
-        place = _place(name, headers, "described")
+        place = place_of(name, headers, "described")
         if said.unit is not None:
             parse_unit(said.unit)
         variables[place] = replace(
@@ -195,7 +225,7 @@ def _variables(spec: ProblemSpec, headers: list[str], taken: list[str]) -> list[
     return variables
 
 
-def _place(name: str, headers: Sequence[str], role: str) -> int:
+def place_of(name: str, headers: Sequence[str], role: str) -> int:
     place = find_header(name, headers)
     if place is None:
         known = list_some([repr(header) for header in headers], 30)

@@ -1,15 +1,17 @@
 """A formula as source code that needs no srframe. Column names appear only as quoted text."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from srframe.errors import InputError
 from srframe.expr import OPERATORS, Dialect, Expression, evaluate, number, to_infix, variable
 from srframe.expr.operators import BUILT_IN
 from srframe.expr.printing import every_digit, latex_name
+from srframe.report.spreadsheet import to_spreadsheet
 from srframe.runs.formula import Formula
 from srframe.tables.headers import split_header, symbols_for
 
+SHEETS = ("excel", "spreadsheet")
 _NUMPY_NAMES = {
     "asin": "arcsin",
     "acos": "arccos",
@@ -29,8 +31,13 @@ def gamma(x):
 """
 
 
-def export(formula: Formula, language: str, digits: int | None = None) -> str:
-    """`digits` rounds LaTeX. Code always keeps every digit."""
+def export(
+    formula: Formula,
+    language: str,
+    digits: int | None = None,
+    cells: Mapping[str, str] | None = None,
+) -> str:
+    """`digits` rounds LaTeX, and code keeps every digit. `cells` places a spreadsheet's inputs."""
     if language == "latex":
         return _latex(formula, digits)
     if language not in _WRITERS:
@@ -41,23 +48,39 @@ def export(formula: Formula, language: str, digits: int | None = None) -> str:
             f"The operator {min(opaque)!r} is a Python function, which cannot be written as "
             f"{language} source. Define it by a formula instead."
         )
-    return _WRITERS[language](formula)
+    return to_spreadsheet(formula, cells) if language in SHEETS else _WRITERS[language](formula)
 
 
 def _python(formula: Formula) -> str:
-    names = _python_names(formula, {"np", "scipy", "group", "GROUPS", *formula.group_constants})
-    arguments = ", ".join(names.values())
+    taken = {"np", "scipy", "group", "GROUPS", "LEVELS", *formula.group_constants}
+    names = _python_names(formula, taken)
+    stems = symbols_for([c.header for c in formula.categories], {*taken, *names.values()})
+    labelled = dict(zip(formula.categories, stems, strict=True))
+    given = [labelled.get(formula.category_of.get(s), name) for s, name in names.items()]  # type: ignore[arg-type]
+    arguments = ", ".join(dict.fromkeys(given))
 
     def function(op: str) -> str:
         return f"scipy.special.{op}" if op in _IN_SCIPY else f"np.{_NUMPY_NAMES.get(op, op)}"
 
     code = to_infix(_with_signs(formula.explicit), Dialect(function=function, names=names))
     if not formula.explicit.variables and names:
-        code += f" + np.zeros_like({next(iter(names.values()))})"
+        code += f" + np.zeros(np.shape({given[0]}))"
     lines = ["import numpy as np"]
     lines += ["import scipy.special"] * bool(formula.explicit.operators.intersection(_IN_SCIPY))
     lines += ["", *_legend(formula, names, "#")]
-    body = [f"{name} = np.asarray({name}, dtype=np.float64)" for name in names.values()]
+    body = [f"{n} = np.asarray({n}, dtype=np.float64)" for n in names.values() if n in given]
+    levels = {labelled[c]: {x: k for k, x in enumerate(c.levels)} for c in formula.used_categories}
+    lines += [f"LEVELS = {levels!r}  # Any other label raises KeyError."] * bool(levels)
+    for category in formula.used_categories:
+        name = labelled[category]
+        body.append(
+            f"{name} = np.vectorize(LEVELS[{name!r}].__getitem__)(np.asarray({name}).astype(str))"
+        )
+        body += [
+            f"{names[symbol]} = 1.0*({name} == {place})"
+            for place, symbol in enumerate(category.symbols)
+            if symbol in formula.explicit.variables
+        ]
     if formula.group_constants:
         arguments += ", group"
         positions = {label: place for place, label in enumerate(formula.group_labels)}
@@ -176,8 +199,16 @@ def _python_names(formula: Formula, taken: Collection[str]) -> dict[str, str]:
 
 def _legend(formula: Formula, names: dict[str, str], mark: str) -> list[str]:
     quote = repr if mark == "#" else json.dumps
-    lines = [f"{mark} Predicts {quote(formula.target)} from:"]
-    return lines + [f"{mark}   {names[s]}: {quote(c)}" for s, c in formula.symbols.items()]
+    target = quote(formula.target)
+    if formula.outcomes:
+        target = f"the probability that {target} is {quote(formula.outcomes[1])}"
+    meanings = {symbol: quote(column) for symbol, column in formula.symbols.items()} | {
+        symbol: f"1 where {quote(category.header)} is {quote(category.marked[symbol])}, else 0"
+        for symbol, category in formula.category_of.items()
+    }
+    return [f"{mark} Predicts {target} from:"] + [
+        f"{mark}   {names[symbol]}: {meaning}" for symbol, meaning in meanings.items()
+    ]
 
 
 def _per_group(formula: Formula) -> list[tuple[str, list[float]]]:
@@ -189,4 +220,5 @@ _WRITERS: dict[str, Callable[[Formula], str]] = {
     "sympy": _sympy,
     "c": _c,
     "torch": _torch,
+    **dict.fromkeys(SHEETS, to_spreadsheet),
 }

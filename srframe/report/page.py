@@ -50,7 +50,7 @@ def _template(name: str) -> jinja2.Template:
 def _typeset(equation: Equation, with_target: bool = False, named: bool = False) -> Markup:
     """MathML, which browsers typeset by themselves."""
     texts: list[str] = []
-    shown = equation.formula.form if named else equation.formula.explicit
+    shown, names = equation.formula.shown(named)
 
     def latex(expression: Expression, names: dict[str, str]) -> str:
         # The converter does not escape what it is given, so a user's text goes in afterwards.
@@ -61,9 +61,7 @@ def _typeset(equation: Equation, with_target: bool = False, named: bool = False)
         source = to_latex(expression, safe, max(equation.digits, 5 if with_target else 4))
         return source.replace(r"\mathrm", r"\text").replace(r"\_", "_")
 
-    source = latex(
-        shown, {leaf.name: leaf.name for leaf in shown.constants} | equation.formula.names
-    )
+    source = latex(shown, {leaf.name: leaf.name for leaf in shown.walk() if leaf.name} | names)
     if with_target:
         source = f"{latex(variable('y'), {'y': wording.target_name(equation)})} = {source}"
     mathml = convert(source, display="block")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import TextIO
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from srframe.errors import InputError
 from srframe.runs import storage
 from srframe.runs.record import Run
+from srframe.tables.categories import Category
 from srframe.tables.headers import split_header, symbols_for
+from srframe.tables.levels import places_among
 from srframe.tables.matching import matching, numbers_like
 from srframe.tables.selection import number_groups
 from srframe.tables.stray_rows import stray_rows
@@ -30,6 +33,9 @@ def predict_table(
         suffix = f"_{target}" if len(runs) > 1 else ""
         columns |= {name + suffix: values for name, values in own.items()}
         notes += own_notes
+        if outcomes := run.best.formula.outcomes:
+            name = run.best.formula.target
+            notes.append(f"prediction{suffix} is the probability that {name} is {outcomes[1]}.")
     return columns, list(dict.fromkeys(notes))
 
 
@@ -65,25 +71,41 @@ def _predict(
     X = np.full((len(table), len(formula.symbols)), np.nan, order="F")
     is_complete = np.ones(len(table), dtype=bool)
     headers = [*formula.symbols.values(), formula.target]
-    units, notes = storage.units_of_inputs(run.folder), []
-    for place in formula.places:
+    units, notes = storage.units_of_inputs(run.folder), list[str]()
+    symbols, is_unseen = list(formula.symbols), np.zeros(len(table), dtype=bool)
+
+    @cache
+    def levels_of(category: Category) -> tuple[dict[str, np.ndarray], np.ndarray, list[str]]:
+        labels = matching(table, category.header, formula.headers).labels()
+        numbers, unseen = places_among(labels, category.levels)
+        return category.indicators(numbers), np.isnan(numbers) & (labels != ""), unseen
+
+    def values_of(place: int) -> np.ndarray:
+        if category := formula.category_of.get(symbols[place]):
+            return levels_of(category)[0][symbols[place]]
         header = headers[place]
         column, unit = matching(table, header, headers), units.get(header)
-        X[:, place] = numbers_like(column, header, unit).values
-        if column.unit and not (unit or split_header(header)[1]):
+        if column.unit and not (unit or split_header(header)[1]) and place in formula.places:
             notes.append(
                 f"{header!r} had no unit in training, so {column.header!r} is used as it is."
             )
+        return numbers_like(column, header, unit).values
+
+    for place in formula.places:
+        X[:, place] = values_of(place)
         is_complete &= np.isfinite(X[:, place])
+    of_levels = {}
+    for category in formula.used_categories:
+        _, rows, unseen = levels_of(category)
+        of_levels[f"{category.sentence_on(unseen)}. So there is no prediction"] = rows
+        is_unseen |= rows
     rivals = [each.formula for each in run.averaged(index)] if level is not None else []
     optional = {place for rival in rivals for place in rival.places} | {
         edge[0] for edge in run.region
     }
     for place in optional - set(formula.places):
         with suppress(InputError):
-            X[:, place] = numbers_like(
-                matching(table, headers[place], headers), headers[place], units.get(headers[place])
-            ).values
+            X[:, place] = values_of(place)
     groups = None
     if formula.group and formula.group_constants:
         labels = matching(table, formula.group).labels()
@@ -103,7 +125,8 @@ def _predict(
     if level is not None:
         columns["outside"] = is_outside.astype(int)
     marked = {
-        "An input is missing, so there is no prediction,": ~is_complete,
+        **of_levels,
+        "An input is missing, so there is no prediction,": ~is_complete & ~is_unseen,
         "The formula is not finite": is_complete & ~np.isfinite(columns["prediction"]),
         "An input is outside its training range": is_outside & ~run.is_in_region(X),
         "The formula is known not to hold": is_outside & run.is_in_region(X),

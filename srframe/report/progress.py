@@ -10,6 +10,7 @@ from rich.spinner import Spinner
 
 from srframe.core import Event, Notice, Progress
 from srframe.expr import to_display
+from srframe.problem.problem import Problem
 from srframe.problem.study import Study
 from srframe.report.terminal import plain
 from srframe.tables.table import list_some
@@ -52,12 +53,12 @@ class ProgressView:
             self.say(note)
         for study in studies:
             problem, held = study.problem, study.held_out
-            inputs = list_some([column.label for column in problem.inputs])
+            inputs = list_some(_inputs_of(problem))
             details = f" in {len(problem.group_labels):,} groups" if problem.group_labels else ""
             details += "" if held is None else f", {held.sum():,} of them for validation"
-            self.say(
-                f"Target: {problem.target.label}. Inputs: {inputs}. {len(problem):,} rows{details}."
-            )
+            target = problem.target.label
+            target += f" ({' or '.join(problem.outcomes[::-1])})" * bool(problem.outcomes)
+            self.say(f"Target: {target}. Inputs: {inputs}. {len(problem):,} rows{details}.")
 
     def say(self, text: str) -> None:
         self._console.print(plain(text), soft_wrap=True)
@@ -75,6 +76,14 @@ class ProgressView:
         for line in lines:
             line.truncate(self._console.width, overflow="ellipsis")
         return Group(self._spinner, *lines)
+
+
+def _inputs_of(problem: Problem) -> list[str]:
+    """A category stands once, with its levels."""
+    listed = {
+        s: f"{c.header} ({list_some(c.levels, 4)})" for c in problem.categories for s in c.marked
+    }
+    return list(dict.fromkeys(listed.get(column.name, column.label) for column in problem.inputs))
 
 
 def _status(progress: Progress) -> str:

@@ -42,7 +42,8 @@ def print_fit(fitted: FittedFormula) -> None:
     _print_rivals(console, run, run.best)
     _print_equation(console, run.best, digits=10)
     freedom = f"{fitted.degrees_of_freedom:,} degrees of freedom"
-    console.print(f"Residual sum of squares: {fitted.rss:.10g}, with {freedom}")
+    if run.noise not in ("bernoulli", "poisson"):
+        console.print(f"Residual sum of squares: {fitted.rss:.10g}, with {freedom}")
     is_chosen = len(run.rivals) > 1 or run.noise != "absolute" or run.ignored_rows
     _print_ending(console, run, [wording.verdict(run), run.noise_description] if is_chosen else [])
 

@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from srframe.expr import number, to_display
-from srframe.runs.record import FITTED, Equation, Errors, Run
+from srframe.runs.measures import Errors
+from srframe.runs.record import FITTED, Equation, Run
 from srframe.tables.headers import split_header
 
 _STOPS = {
@@ -16,6 +18,15 @@ _STOPS = {
     "finished": "the pipeline had no more to propose",
     "interrupted": "it was interrupted",
     "failed": "a part failed",
+}
+_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "rmse": ("RMSE", "{:.4g}".format),
+    "r2": ("R²", lambda value: _r2(value)),
+    "wmape": ("WMAPE", lambda value: f"{100 * value:.3g}%"),
+    "log_loss": ("Log-loss", "{:.4g}".format),
+    "accuracy": ("Accuracy", "{:.1%}".format),
+    "auc": ("AUC", "{:.3f}".format),
+    "deviance": ("Deviance", "{:.4g}".format),
 }
 _MOST_CONSTANTS = 40
 
@@ -63,23 +74,24 @@ def explanations(run: Run) -> list[tuple[str, str]]:
 def front_table(run: Run) -> tuple[list[str], list[list[str]]]:
     """The headings and the rows of figures, without the formulas."""
     held = [name for name in ("validation", "test") if getattr(run.best, name)]
-    has_loss = run.noise not in (None, "absolute") or bool(run.ignored_rows)
+    shown = _measures(run.best.train)
+    has_loss = shown[0] == "rmse" and (
+        run.noise not in (None, "absolute") or bool(run.ignored_rows)
+    )
     headings = [
         "#",
         "Size",
-        "RMSE",
-        "R²",
+        *(_MEASURES[measure][0] for measure in shown),
         *["Loss"] * has_loss,
-        *(f"{n.capitalize()} RMSE" for n in held),
+        *(f"{name.capitalize()} {_within_text(shown[0])}" for name in held),
     ]
     return headings, [
         [
             str(index),
             str(equation.complexity),
-            f"{equation.train.rmse:.4g}",
-            _r2(equation.train.r2),
+            *(_figure(equation.train, measure) for measure in shown),
             *([f"{equation.loss:.3g}"] if has_loss else []),
-            *(f"{getattr(equation, name).rmse:.4g}" for name in held),
+            *(_figure(getattr(equation, name), shown[0]) for name in held),
         ]
         for index, equation in enumerate(run.front)
     ]
@@ -92,11 +104,16 @@ def rivals_table(
     shown = [
         each for rank, each in enumerate(run.rivals) if each.is_guess or rank < (most or rank + 1)
     ]
+    measure = _measures(run.best.train)[0]
     rows = [
-        [str(run.equations.index(each)), _share(each.probability or 0), f"{each.train.rmse:.4g}"]
+        [
+            str(run.equations.index(each)),
+            _share(each.probability or 0),
+            _figure(each.train, measure),
+        ]
         for each in shown
     ]
-    return (shown if len(shown) > 1 else []), ["#", "Probability", "RMSE"], rows
+    return (shown if len(shown) > 1 else []), ["#", "Probability", _MEASURES[measure][0]], rows
 
 
 def form_name(run: Run, equation: Equation) -> str:
@@ -170,10 +187,26 @@ def _rounded(text: str) -> str:
 
 
 def _errors(errors: Errors) -> str:
-    return (
-        f"RMSE {errors.rmse:.4g}, R² {_r2(errors.r2)}, WMAPE {100 * errors.wmape:.3g}% "
-        f"on {errors.rows:,} rows"
-    )
+    shown = _measures(errors)
+    shown += ["wmape"] * ("rmse" in shown)
+    figures = ", ".join(f"{_within_text(name)} {_figure(errors, name)}" for name in shown)
+    return f"{figures} on {errors.rows:,} rows"
+
+
+def _measures(errors: Errors) -> list[str]:
+    """Those that suit the target, the main one first."""
+    if errors.log_loss is not None:
+        return ["log_loss", "accuracy", "auc"]
+    return ["deviance"] * (errors.deviance is not None) + ["rmse", "r2"]
+
+
+def _figure(errors: Errors, measure: str) -> str:
+    return _MEASURES[measure][1](getattr(errors, measure))
+
+
+def _within_text(measure: str) -> str:
+    heading = _MEASURES[measure][0]
+    return heading if heading.isupper() else heading.lower()
 
 
 def _r2(value: float) -> str:

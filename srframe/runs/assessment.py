@@ -18,7 +18,8 @@ from srframe.problem.problem import Problem
 from srframe.problem.study import Study
 from srframe.runs import verdict
 from srframe.runs.formula import Formula
-from srframe.runs.record import Equation, Errors
+from srframe.runs.measures import Errors
+from srframe.runs.record import Equation
 from srframe.select.finish import Result
 
 _LEAST_DIGITS, _MOST_DIGITS = 4, 17
@@ -77,13 +78,22 @@ def equation_of(study: Study, rival: Rival, rows: Rows) -> Equation:
     fitted, meanings = _named(problem, rival)
     explicit = written_out(rows.link.mean_formula(fitted))
     columns = {column.name: column.label for column in problem.inputs}
-    formula = Formula(explicit, problem.target.label, columns, study.group, problem.group_labels)
+    formula = Formula(
+        explicit,
+        problem.target.label,
+        columns,
+        study.group,
+        problem.group_labels,
+        problem.categories,
+        problem.outcomes,
+        study.cells,
+    )
     dispersion = dispersion_of(problem, rows, fitted)
     return Equation(
         formula,
         rows.link.mean_formula(fitted).size,
-        Errors.of(formula.predict(problem.X, problem.groups), problem.y),
-        test=test and Errors.of(formula.predict(test.X, test.groups), test.y),
+        Errors.of(formula.predict(problem.X, problem.groups), problem.y, rows.link),
+        test=test and Errors.of(formula.predict(test.X, test.groups), test.y, rows.link),
         uncertainty=estimate(
             written_out(fitted), problem.names, rows, dispersion, problem.fixed_constants
         ),

@@ -1,14 +1,23 @@
 """A fitted formula together with the columns that it reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from srframe.expr import Expression, name_constants, to_display, to_latex, to_sympy, written_out
+from srframe.expr import (
+    Expression,
+    name_constants,
+    to_display,
+    to_latex,
+    to_sympy,
+    variable,
+    written_out,
+)
 from srframe.expr.evaluation import evaluator
+from srframe.tables.categories import Category
 from srframe.tables.headers import split_header
 from srframe.threads import spread
 
@@ -24,6 +33,26 @@ class Formula:
     """Each input's name in the expression, and its column."""
     group: str | None = None
     group_labels: tuple[str, ...] = ()
+    categories: tuple[Category, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    """What the table calls the no and the yes of a target. The formula is the chance of yes."""
+    cells: Mapping[str, str] = field(default_factory=dict)
+    """The cell of each column's first value in the training table."""
+
+    @cached_property
+    def category_of(self) -> dict[str, Category]:
+        """For each symbol that is an indicator."""
+        return {symbol: category for category in self.categories for symbol in category.marked}
+
+    @cached_property
+    def used_categories(self) -> list[Category]:
+        return [c for c in self.categories if self.explicit.variables.intersection(c.symbols)]
+
+    @cached_property
+    def headers(self) -> list[str]:
+        """The table's column behind each symbol. A category's stands once for each indicator."""
+        own = self.category_of
+        return [own[s].header if s in own else column for s, column in self.symbols.items()]
 
     @cached_property
     def explicit(self) -> Expression:
@@ -46,7 +75,7 @@ class Formula:
         return {
             symbol: name if bare.count(name) == 1 else column
             for (symbol, column), name in zip(self.symbols.items(), bare, strict=True)
-        }
+        } | {symbol: f"[{self.symbols[symbol]}]" for symbol in self.category_of}
 
     @cached_property
     def places(self) -> tuple[int, ...]:
@@ -85,15 +114,32 @@ class Formula:
 
     def display(self, digits: int = 4, named: bool = False) -> str:
         """Rounded, and under the user's names, quoted where they are more than a word."""
-        quoted = {s: name if name.isidentifier() else repr(name) for s, name in self.names.items()}
-        return to_display(self.form if named else self.explicit, quoted, digits)
+        shown, names = self.shown(named)
+        quoted = {
+            symbol: name if name.isidentifier() or symbol not in self._measured else repr(name)
+            for symbol, name in names.items()
+        }
+        return to_display(shown, quoted, digits)
+
+    def shown(self, named: bool = False) -> tuple[Expression, dict[str, str]]:
+        """The formula and its names for people to read: [sex=f] stands for 1 - [sex=m]."""
+        pairs = [category for category in self.categories if len(category.levels) == 2]
+        firsts = {
+            1 - variable(c.symbols[1]): variable(f"[{c.header}={c.levels[0]}]") for c in pairs
+        }
+        formula = self.form if named else self.explicit
+        return formula.transform(lambda n: firsts.get(n, n)) if firsts else formula, self.names
+
+    @cached_property
+    def _measured(self) -> set[str]:
+        return self.symbols.keys() - self.category_of
 
     def latex(self, digits: int | None = 4) -> str:
         """With `digits=None`, every digit is kept."""
         if digits is None:
             values = [n.value for n in self.explicit.walk() if isinstance(n.value, float)]
             digits = next(d for d in (15, 16, 17) if all(float(f"{v:.{d}g}") == v for v in values))
-        return to_latex(self.explicit, self.names, digits)
+        return to_latex(*self.shown(), digits)
 
     def sympy(self) -> Any:
         from sympy.core.parameters import distribute

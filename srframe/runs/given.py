@@ -13,6 +13,7 @@ from srframe.core.compiling import compiling_announced
 from srframe.core.front import Candidate
 from srframe.errors import InputError
 from srframe.expr import Expression, name_constants, parse
+from srframe.objective.evidence import Evidence
 from srframe.problem.study import Study
 from srframe.runs import storage
 from srframe.runs.assessment import assess
@@ -36,7 +37,10 @@ def fit_given(
     listeners: Iterable[Listener],
     infers_noise: bool,
 ) -> Run:
-    """One formula is fitted by least squares, as certified values are, unless `infers_noise`."""
+    """One formula is fitted by least squares, as certified values are, unless `infers_noise`.
+
+    Counts whose residuals rule that out are fitted as counts.
+    """
     began, listeners, problem = time.monotonic(), list(listeners), study.problem
     forms = [name_constants(parse(text, problem.names, None)) for text in texts]
     check_starts(start, forms)
@@ -59,12 +63,20 @@ def fit_given(
     context, parts = for_fitting(problem, calibrator, options, listeners)
     with np.errstate(all="ignore"), compiling_announced(context.notify):
         answer = _compared(context, hypotheses) if infers_noise else None
+        is_open = not infers_noise and problem.loss is None and problem.weights is None
+        refuting = _refuting_least_squares(context, hypotheses) if is_open else None
+        if refuting and refuting.noise.name == "poisson" and not refuting.outliers.any():
+            answer, refuting = _compared(context, hypotheses), None
         if answer is None:
             study = replace(study, problem=replace(problem, loss=problem.loss or "squared"))
             answer = _alone(study, hypotheses[0])
         fields = assess(study, answer, {})
-        if not infers_noise and problem.loss is None and problem.weights is None:
-            fields["warnings"] += _on_other_noise(context, hypotheses)
+        if refuting:
+            sign = "outliers" if refuting.outliers.any() else "noise that grows with the value"
+            fields["warnings"].append(
+                f"Least squares does not suit these residuals, which show {sign}. "
+                "--loss auto allows for that."
+            )
     parts["calibrator"].close()
     seconds = time.monotonic() - began
     return Run(
@@ -116,13 +128,8 @@ def _compared(context: Context, hypotheses: list[Hypothesis]) -> Result | None:
     return fitted_to_all(context, context.problem, selection)
 
 
-def _on_other_noise(context: Context, hypotheses: list[Hypothesis]) -> list[str]:
-    """A warning where the evidence rules out the noise that least squares assumes."""
+def _refuting_least_squares(context: Context, hypotheses: list[Hypothesis]) -> Evidence | None:
+    """The likeliest noise, where the evidence rules out the one that least squares assumes."""
     evidences = infer_noise(context, table_for(context), hypotheses).evidences
-    if any(each.noise.name == "absolute" and not each.outliers.any() for each in evidences):
-        return []
-    sign = "outliers" if evidences[0].outliers.any() else "noise that grows with the value"
-    return [
-        f"Least squares does not suit these residuals, which show {sign}. "
-        "--loss auto allows for that."
-    ]
+    is_plausible = any(e.noise.name == "absolute" and not e.outliers.any() for e in evidences)
+    return None if is_plausible else evidences[0]

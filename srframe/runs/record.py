@@ -1,7 +1,7 @@
 """What a run found: all that showing, predicting and exporting need, without the data."""
 
 import math
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,31 +13,10 @@ from srframe.expr import OPERATORS, from_data, to_data, to_python
 from srframe.objective.intervals import Predictive, interval
 from srframe.objective.uncertainty import Uncertainty
 from srframe.runs.formula import Formula
+from srframe.runs.measures import Errors
+from srframe.tables.categories import Category
 
 FITTED = "fitted"  # The stop reason of `srframe fit`, which does not search.
-
-
-@dataclass(frozen=True)
-class Errors:
-    """Unweighted errors. `invalid` counts rows where the formula is not finite."""
-
-    rmse: float
-    r2: float
-    wmape: float
-    rows: int
-    invalid: int = 0
-
-    @classmethod
-    def of(cls, predictions: np.ndarray, y: np.ndarray) -> "Errors":
-        if invalid := int(np.count_nonzero(~np.isfinite(predictions))):
-            return cls(math.inf, -math.inf, math.inf, len(y), invalid)
-        size = float(np.abs(y).max()) or 1.0  # Squares of values near 1e-170 would vanish.
-        with np.errstate(all="ignore"):
-            residuals, scaled = (predictions - y) / size, y / size
-            error, variance = np.mean(residuals * residuals), scaled.var()
-            r2 = 1 - error / variance if variance > 1e-30 else error < 1e-24
-            wmape = np.abs(residuals).sum() / (np.abs(scaled).sum() or len(y))
-        return cls(size * math.sqrt(error), float(r2), float(wmape), len(y))
 
 
 class FittedConstant(NamedTuple):
@@ -141,7 +120,7 @@ class Equation:
 
     def _errors(self) -> dict[str, Any]:
         errors = {"train": self.train, "validation": self.validation, "test": self.test}
-        return {name: value and asdict(value) for name, value in errors.items()}
+        return {name: value and value.to_data() for name, value in errors.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +153,7 @@ class Run:
     """Their lines in the file; for data that had none, their places counted from 1."""
     region: list[list[Any]] = field(default_factory=list)
     """Where the formula does not hold: for each edge an input's place, a value, and if above it."""
-    measure_next: dict[str, float] | None = None
+    measure_next: dict[str, Any] | None = None
     weights: list[str] | None = None
     """The column that weighted the rows, and whether it held "weights" or "errors"."""
     parts: dict[str, str] = field(default_factory=dict)
@@ -257,6 +236,11 @@ class Run:
             "target": formula.target,
             "rows": self.best.train.rows,
             "symbols": dict(formula.symbols),
+            "categories": {
+                c.header: {level: s or None for level, s in zip(c.levels, c.symbols, strict=True)}
+                for c in formula.categories
+            },
+            "outcomes": dict(zip(("no", "yes"), formula.outcomes, strict=False)) or None,
             "group": formula.group,
             "best": self.best.summary(),
             "front": [equation.summary() for equation in self.front],
@@ -279,7 +263,8 @@ class Run:
 
     @classmethod
     def from_data(cls, data: dict[str, Any], folder: Path | None = None) -> "Run":
-        columns = {**data["columns"], "group_labels": tuple(data["columns"]["group_labels"])}
+        columns = {k: tuple(v) if isinstance(v, list) else v for k, v in data["columns"].items()}
+        columns["categories"] = Category.from_data(columns.get("categories", ()))
         listed = [Equation.from_data(entry, columns) for entry in data["front"] + data["others"]]
         known = {f.name: data[f.name] for f in fields(cls) if f.name in data}
         known["front"] = tuple(listed[: len(data["front"])])

@@ -8,6 +8,7 @@ from srframe.errors import InputError
 from srframe.expr import OPERATORS, Constant, Operator, UnitRule, from_data, to_data
 from srframe.problem.problem import Problem, Variable
 from srframe.problem.study import HeldRows, Study
+from srframe.tables.categories import Category
 
 
 def study_to_data(study: Study) -> dict[str, Any]:
@@ -33,6 +34,7 @@ def study_from_data(data: dict[str, Any]) -> Study:
     said, study = _with_tuples(data["problem"]), _with_tuples(data["study"])
     study["test"] = study["test"] and HeldRows(*study["test"])
     said["inputs"] = tuple(Variable(**column) for column in said["inputs"])
+    said["categories"] = Category.from_data(said.get("categories", ()))
     said["target"] = Variable(**said["target"])
     said["constants"] = tuple(Constant(**entry) for entry in said["constants"])
     said["custom_operators"] = tuple(map(_operator, said["custom_operators"]))

@@ -13,7 +13,7 @@ from srframe.objective.evidence import inliers
 from srframe.objective.noise import may_have_outliers
 from srframe.objective.outliers import suspects
 from srframe.problem.study import Study
-from srframe.runs.record import Errors
+from srframe.runs.measures import Errors
 from srframe.select.criterion import for_other_groups
 from srframe.select.finish import Refitter, Result
 
@@ -117,7 +117,9 @@ def _validate(
         held = held.renumbered()
         anew = [for_other_groups(formula, held.group_count) for formula in formulas]
         formulas = list(Refitter(context, problem, held).converged(anew).batch)
-    errors = [Errors.of(problem.predict(link.mean_formula(f), held), held.y) for f in formulas]
+    errors = [
+        Errors.of(problem.predict(link.mean_formula(f), held), held.y, link) for f in formulas
+    ]
     losses = np.array([held.weights * held.row_losses(problem.predict(f, held)) for f in formulas])
     return errors, losses[:, ~outliers[study.held_out]]
 

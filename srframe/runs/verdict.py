@@ -36,11 +36,15 @@ def on_noise(problem: Problem, answer: Result, dispersion: Dispersion) -> str:
         math.sqrt(dispersion.variance * rows.weight_unit) if dispersion.variance >= 0 else math.nan
     )
     if link.kind == Kind.LOGIT:
+        no, yes = problem.outcomes or "01"
         return (
-            "The target is yes or no. The formula is the probability of yes, by maximum likelihood."
+            f"The target is {yes} or {no}. The formula is the probability of {yes}, "
+            "by maximum likelihood."
         )
     if link.kind == Kind.POISSON:
-        extra = f", with {size:.2g} times Poisson's scatter" if dispersion.name == "scaled" else ""
+        extra = (
+            f", with {size:.2g} times Poisson's scatter" if dispersion.name != "as given" else ""
+        )
         return f"The target is a count. The formula is its rate, by Poisson likelihood{extra}."
     if problem.loss not in (None, "squared"):
         return f"The fit minimises the loss that was asked for: {problem.loss}."
@@ -144,13 +148,14 @@ def on_baselines(
 
 def on_rivals(
     problem: Problem, rivals: Sequence[Equation]
-) -> tuple[dict[str, float] | None, list[str]]:
+) -> tuple[dict[str, Any] | None, list[str]]:
     """Where the data cannot decide: the inputs at which to measure next, and a sentence."""
     best, others = rivals[0], [each for each in rivals[1:] if each.uncertainty and each.probability]
     if not others or not best.uncertainty or (best.probability or 1) >= _DECIDED:
         return None, []
     second = max(others, key=lambda each: each.probability or 0)
-    doubt = f"The data cannot decide between {_called(best)} and {_called(second)}."
+    first, other = (_called(each, best.law != second.law) for each in (best, second))
+    doubt = f"The data cannot decide between {first} and {other}."
     X = _points_near(problem)
     groups = None if problem.groups is None else np.zeros(len(X), np.int64)
     own = best.predictive(X, groups)
@@ -166,15 +171,21 @@ def on_rivals(
             f"{doubt} No single measurement near the data would; more rows or less noise may."
         ]
     used = set().union(*(each.formula.explicit.variables for each in (best, *others)))
+    values = dict(zip(problem.names, X[point].tolist(), strict=True))
     inputs = {
-        c.label: float(x) for c, x in zip(problem.inputs, X[point], strict=True) if c.name in used
+        c.label: values[c.name] for c in problem.inputs if c.name in used - problem.indicators
     }
-    where = ", ".join(f"{split_header(label)[0]} {value:.10g}" for label, value in inputs.items())
-    return inputs, [f"{doubt} A measurement at {where} would best tell the rivals apart."]
+    where = [f"{split_header(label)[0]} {value:.10g}" for label, value in inputs.items()]
+    for category in (c for c in problem.categories if used.intersection(c.symbols)):
+        inputs[category.header] = category.levels[category.numbers(values)]
+        where.append(f"{category.header} {inputs[category.header]}")
+    return inputs, [
+        f"{doubt} A measurement at {', '.join(where)} would best tell the rivals apart."
+    ]
 
 
-def _called(equation: Equation) -> str:
-    name = equation.law or equation.formula.display(named=True)
+def _called(equation: Equation, by_law: bool) -> str:
+    name = (by_law and equation.law) or equation.formula.display(named=True)
     return f"{name} ({equation.probability:.0%})"
 
 
@@ -199,7 +210,10 @@ def _points_near(problem: Problem) -> np.ndarray:
             if high > low
             else values[:1].repeat(len(share))
         )
-    return np.array(columns).T
+    X = np.array(columns).T
+    is_level = np.isin(problem.names, list(problem.indicators))
+    X[:, is_level] = np.random.default_rng(0).choice(problem.X, len(X))[:, is_level]
+    return X
 
 
 def _is_no_better_than_a_line(problem: Problem, rows: Rows, best: Equation) -> bool:

@@ -19,6 +19,7 @@ from srframe.objective.noise import Noise, noise_models
 from srframe.problem.problem import Problem
 from srframe.select.conventions import conventional
 from srframe.select.criterion import for_other_groups
+from srframe.select.levels import as_shifts
 from srframe.select.selector import CHOICE_ROWS
 
 _NO_FORMULA = "No formula was found that is finite on all rows and obeys the problem."
@@ -96,13 +97,15 @@ def fitted_to_all(
     noise = selection.noise or noise_models(problem, problem.rows)[0]
     outliers = np.zeros(len(problem), bool) if selection.outliers is None else selection.outliers
     refitter = Refitter(context, problem, inliers(problem.rows, noise, outliers))
-    fits = refitter.converged([conventional(rival.expression) for rival in selection.rivals])
+    fits = refitter.converged([_as_written(context, rival) for rival in selection.rivals])
     rivals = [
         rival._replace(expression=formula)
         for rival, (formula, loss) in zip(selection.rivals, fits, strict=True)
         if loss < np.inf and (rival.is_guess or context.admits(formula))
     ]
-    others = refitter.roughly([*selection.others, *earlier])
+    others = refitter.roughly(
+        [_as_written(context, Rival(f)) for f in (*selection.others, *earlier)]
+    )
     others = [entry for entry in others if context.admits(entry.expression)]
     if not rivals and not others:
         raise SrframeError(_NO_FORMULA)
@@ -151,7 +154,7 @@ class Refitter:
             # From so near, one step on all rows leaves nothing that the errors would show.
             is_late = self.context.budget.is_overdrawn and self.rows.groups is None
             effort = EVALUATE_ONLY if is_late else Effort(1, 1, 1, 1e-6)
-        fits = self.converged([conventional(formula) for formula in formulas], effort)
+        fits = self.converged(formulas, effort)
         return [self.entry(fits.batch[item]) for item in fits.front()]
 
     def entry(self, formula: Expression) -> Candidate:
@@ -169,6 +172,15 @@ class Refitter:
             rows = rows.replace(X=rows.X[:, used])
             symbols = replace(symbols, variables=tuple(symbols.variables[k] for k in used))
         return Batch.of(formulas, symbols, scoped=True).on(rows)
+
+
+def _as_written(context: Context, rival: Rival) -> Expression:
+    """Constants that have a meaning, or were rounded, keep their places."""
+    formula = conventional(rival.expression)
+    if not context.problem.categories or rival.labels or rival.roundings:
+        return formula
+    shifted = as_shifts(context.problem, formula)
+    return shifted if context.admits(shifted) else formula
 
 
 def _confirmed(refitter: Refitter, rival: Rival) -> Rival:

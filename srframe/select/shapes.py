@@ -17,6 +17,7 @@ from srframe.objective.evidence import Bound, fitted_values, length_bound
 from srframe.objective.laws import Law, nats_among, standard_shapes
 from srframe.objective.noise import extreme_links
 from srframe.select.criterion import Criterion, Hypothesis
+from srframe.select.levels import shapes_with_levels
 from srframe.select.noise_model import infer_noise
 from srframe.select.sketches import Sketch, bind, product_of, sum_of, twisted
 from srframe.select.starts import POOL, Starts
@@ -40,6 +41,8 @@ Fitted = tuple[float, Sketch, Hypothesis]
 
 def shapes_of(context: Context) -> list[Hypothesis]:
     """The shapes that fit best, the likeliest first. They are fitted once in a run."""
+    if context.problem.categories and _is_wanted(context):
+        return context.service("shapes", lambda _: shapes_with_levels(context, shapes_of))
     return context.service(
         "shapes", lambda _: _ShapeSearch(context).best() if _is_wanted(context) else []
     )

@@ -57,7 +57,7 @@ def find_layout(
             return find_layout(plain, split_names)
     weights = Counter({p: count * len(p) for p, count in Counter(reversed(patterns)).items()})
     if not any(weights.values()):
-        raise InputError("It has no rows of numbers." if rows else "It is empty.")
+        return _of_labels(rows)
     numeric = weights.most_common(1)[0][0]
     first = patterns.index(numeric)
     width = Counter(
@@ -84,6 +84,16 @@ def find_layout(
     names += [""] * (width - len(names))
     headers = [" ".join(name.split()) for name in names]
     return Layout(headers, rows[start - 1][0], rows[start][0], [])
+
+
+def _of_labels(rows: Sequence[Row]) -> Layout:
+    """Where all columns are categories, the header is the first row that is full."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
+    first = filled.index(max(filled)) if rows else 0
+    if len(rows) < first + 2:
+        raise InputError("It has no rows of numbers." if rows else "It is empty.")
+    line, cells = rows[first]
+    return Layout([" ".join(cell.split()) for cell in cells], line, rows[first + 1][0], [])
 
 
 def _names(rows: list[list[str]], numeric: tuple[int, ...]) -> list[str]:

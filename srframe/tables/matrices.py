@@ -1,7 +1,7 @@
 """The estimator's arguments as plain arrays, whatever library they come from."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,11 @@ from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils import assert_all_finite
 
 from srframe.errors import InputError
+from srframe.tables import levels
+from srframe.tables.categories import Category
 from srframe.tables.cells import Cells, Style
+from srframe.tables.headers import find_header
+from srframe.tables.levels import Coded
 from srframe.tables.lists import split_values
 from srframe.tables.matching import numbers_like
 from srframe.tables.missing import Span, codes_in, is_ordinary, note_on, without_named
@@ -26,30 +30,50 @@ class Matrix(NamedTuple):
     labels: list[str] | None
     times: dict[int, str]
     """For each column of dates, what its header gains, such as " [days since 2024-03-01]"."""
+    coded: dict[int, Coded]
+    """For each column of labels, its levels. Its values are their places."""
 
 
-def matrix_of(data: Any, units: Mapping[str, str] | None = None) -> Matrix:
+def matrix_of(
+    data: Any, units: Mapping[str, str] | None = None, categories: Sequence[str] | None = None
+) -> Matrix:
+    """Columns of labels are refused if `categories` is None. It names some that may be numbers."""
     if (named := named_columns(data)) is None:
         name = series_name(data)
-        return Matrix(array_of(data), None if name is None else [name], {})
-    columns, times = [], {}
+        return Matrix(array_of(data), None if name is None else [name], {}, {})
+    columns, times, coded = [], {}, {}
+    asked = {find_header(name, [label for label, _ in named]) for name in categories or ()}
     for place, (label, values) in enumerate(named):
         column = Column(label, cells_of(values, Style(label, set())))
-        if holds_times(column):
+        if categories is not None and (place in asked or _is_category(column)):
+            labels = column.labels()
+            coded[place] = levels.coded(labels, label, levels.has_none_level(labels))
+            column = Column(label, Cells(coded[place].numbers))
+        elif holds_times(column):
             column = as_elapsed(column, (units or {}).get(label))
             times[place] = column.header.removeprefix(label)
         columns.append(_numbers(column))
-    if is_pandas_dataframe(data) and all(kind == np.float64 for kind in data.dtypes):
+    if not coded and is_pandas_dataframe(data) and all(kind == np.float64 for kind in data.dtypes):
         values = data.to_numpy()  # pandas may hold this very matrix, which saves a copy.
     else:
         values = np.array(columns).T if columns else np.empty((0, 0))
-    return Matrix(values, [label for label, _ in named], times)
+    return Matrix(values, [label for label, _ in named], times, coded)
 
 
 def column_like(values: Any, header: str) -> np.ndarray:
     """A frame's column as numbers that mean what those under `header` meant in training."""
     column = Column(header, cells_of(values, Style(header, set())))
     return _numbers(numbers_like(column, header))
+
+
+def levels_like(values: Any, category: Category, takes_nan: bool) -> dict[str, np.ndarray]:
+    """The indicators of a column whose labels must be the category's."""
+    labels = Column("", cells_of(values, Style(category.header, set(), True))).labels()
+    numbers, unseen = levels.places_among(labels, category.levels)
+    if unseen:
+        raise InputError(f"{category.sentence_on(unseen)}.")
+    assert_all_finite(numbers, allow_nan=takes_nan, input_name="X")
+    return category.indicators(numbers)
 
 
 def labels_of(values: Any) -> np.ndarray:
@@ -80,9 +104,17 @@ class MissingValues:
         rows, _ = self._marked(values, header, span)
         return values if rows is None else np.where(rows, np.nan, values)
 
-    def complete_rows(self, columns: Iterable[tuple[np.ndarray, str]]) -> tuple[Any, list[str]]:
-        """An index of the rows in which no value is missing, and notes on the others."""
-        found = [self._marked(values, header) for values, header in columns]
+    def complete_rows(
+        self, columns: Iterable[tuple[np.ndarray, str]], coded: Collection[str] = ()
+    ) -> tuple[Any, list[str]]:
+        """An index of the rows in which no value is missing, and notes on the others.
+
+        The columns in `coded` hold places among labels, of which only NaN is missing.
+        """
+        found = [
+            (MissingValues("nan") if header in coded else self)._marked(values, header)
+            for values, header in columns
+        ]
         if not (marks := [rows for rows, _ in found if rows is not None]):
             return slice(None), []
         dropped = np.any(marks, axis=0)
@@ -106,8 +138,19 @@ class MissingValues:
         return rows, note
 
 
+def _is_category(column: Column) -> bool:
+    """The user put it among the inputs, so its name is no reason to doubt it."""
+    if not levels.holds_labels(column):
+        return False
+    count = len(levels.coded(column.labels()).levels)
+    return count <= min(levels.FEW_LEVELS, column.cells.is_filled().sum() / 2)
+
+
 def _numbers(column: Column) -> np.ndarray:
     if column.cells.text is not None:
         row = np.flatnonzero(column.cells.text.astype(bool))[0]
-        raise InputError(f"Column {column.header!r} holds text, first in row {row}, not numbers.")
+        raise InputError(
+            f"Column {column.header!r} holds text, first in row {row}, and not numbers or a few "
+            "labels. Leave it out or, if it is an input, name it in `categories`."
+        )
     return column.values

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from srframe.errors import InputError
+from srframe.tables import levels
+from srframe.tables.levels import Coded
 from srframe.tables.stray_rows import refuse_second_table, stray_rows
 from srframe.tables.table import Column, Table, list_some
 from srframe.tables.times import holds_times
 
 _UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
 _COUNTER = re.compile(r"#|index|idx|level_0|(?:\w+[ _])?id|row|(?:(?:s|sl|sr|row)\W*)?n[or]\.?")
-_DECIMAL = re.compile(r"[-+]?\d+(?:\.\d*)?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,16 @@ class Selection:
     rows: np.ndarray
     """Marks the rows that are kept."""
     notes: list[str]
+    coded: dict[Column, Coded] = field(default_factory=dict)
+    """The levels in the kept rows: of each category, and of a target that has two labels."""
+
+    def matrix(self, columns: Sequence[Column]) -> np.ndarray:
+        """The kept rows, in which a label is its place among its column's levels."""
+        matrix = stack(columns, self.rows)
+        for place, column in enumerate(columns):
+            if column in self.coded:
+                matrix[:, place] = self.coded[column].numbers
+        return matrix
 
 
 def select(
@@ -34,27 +44,35 @@ def select(
     numbers: Sequence[Column] = (),
     labels: Sequence[Column] = (),
     unused: Sequence[Column] = (),
+    categories: Sequence[Column] | None = None,
 ) -> Selection:
     """Pick the target (by default the last column of numbers) and the inputs (the others).
 
     `numbers` and `labels` have another role, such as weights or groups, and must be filled in
     each row. Like `unused`, they become inputs only when `inputs` names them.
+    Columns of labels are used unless `categories` is None. It lists any that look like numbers.
     """
     free = [column for column in table.columns if column not in [*numbers, *labels, *unused]]
     faults = {column: fault_of(column) for column in free}
-    usable = [column for column in free if not faults[column]]
+    named = None if inputs is None else list(dict.fromkeys(map(table.column, inputs)))
+    others = [column for column in free if column not in [*(named or ()), *(categories or ())]]
+    chosen = (
+        default_target(others, categories is not None) if target is None else table.column(target)
+    )
+    labelled: list[Column] = []
+    if categories is not None and named is None:
+        labelled, faults = _with_categories(
+            {c: faults[c] for c in free if c is not chosen}, categories
+        )
+    elif categories is not None:
+        # Numbers that are asked for by name are numbers, whatever their type in a frame.
+        labelled = [c for c in named or () if c in categories or _holds_text(c)]
     left_out = [
         f"{column.header or f'column {table.columns.index(column) + 1}'} ({fault})"
         for column, fault in faults.items()
-        if fault and (column.header or column.cells.is_filled().any())
+        if fault and column is not chosen and (column.header or column.cells.is_filled().any())
     ]
-    chosen = table.column(target) if target is not None else next(reversed(usable), None)
-    if inputs is None:
-        variables = [column for column in usable if column is not chosen]
-    else:
-        variables = list(dict.fromkeys(map(table.column, inputs)))
-        if target is None:
-            chosen = next((c for c in reversed(usable) if c not in variables), None)
+    variables = [c for c in free if c is not chosen and not faults[c]] if named is None else named
     if chosen is None or (inputs is None and not variables):
         raise InputError(
             f"{table.source} needs a column of numbers for the target and another for an input."
@@ -65,12 +83,53 @@ def select(
     for column in (chosen, *variables):
         table.column(column.header)  # Refuses a name that two columns share.
     notes = list(table.notes)
-    if inputs is None and (
-        left_out := [c for c in left_out if not c.startswith(f"{chosen.header} (")]
-    ):
+    if inputs is None and left_out:
         notes.append(f"Left out {_count(len(left_out), 'column')}: {list_some(left_out)}.")
-    rows, row_notes = complete_rows(table, [chosen, *variables, *numbers], labels)
-    return Selection(chosen, variables, rows, notes + row_notes)
+    answers = [chosen] if categories is not None and _holds_answers(chosen) else []
+    if answers and target is None:
+        notes.append(f"The last column, {chosen.header!r}, is the target. --target names another.")
+    with_gaps = [c for c in labelled if levels.has_none_level(c.labels())]
+    rows, row_notes = complete_rows(
+        table,
+        [c for c in (chosen, *variables, *numbers) if c not in [*answers, *labelled]],
+        [c for c in (*answers, *labelled, *labels) if c not in with_gaps],
+    )
+    coded = {c: levels.coded(c.labels()[rows], c.header, c in with_gaps) for c in labelled}
+    coded |= {c: levels.coded_answers(c.labels()[rows], c.header) for c in answers}
+    notes += [note for each in coded.values() for note in each.notes]
+    return Selection(chosen, variables, rows, notes + row_notes, coded)
+
+
+def default_target(columns: Sequence[Column], takes_labels: bool = True) -> Column | None:
+    """The last column if it holds yes and no, and else the last column of numbers."""
+    filled = [column for column in columns if column.header and column.cells.is_filled().any()]
+    if takes_labels and filled and levels.is_outcome(filled[-1]):
+        return filled[-1]
+    numbers = [column for column in columns if not fault_of(column)]
+    plain = [column for column in numbers if not levels.holds_labels(column)]
+    return next(reversed(plain or numbers), None)
+
+
+def _holds_answers(column: Column) -> bool:
+    """Text, or two values of a frame's boolean or categorical type."""
+    if column.cells.spellings is not None and len(set(column.cells.spellings) - {""}) == 2:
+        return True
+    return _holds_text(column)
+
+
+def _holds_text(column: Column) -> bool:
+    return bool(fault_of(column)) and levels.holds_labels(column)
+
+
+def _with_categories(
+    faults: dict[Column, str | None], asked: Sequence[Column]
+) -> tuple[list[Column], dict[Column, str | None]]:
+    """Those of the columns that are categories, and the faults that are left."""
+    labelled = [column for column in faults if column in asked or levels.holds_labels(column)]
+    numbers = [column for column in faults if column not in labelled and not faults[column]]
+    own = {c: None if c in asked else levels.fault_as_category(c, numbers) for c in labelled}
+    left = {c: fault and faults[c] and f"{faults[c]}; {fault}" for c, fault in own.items()}
+    return [column for column in labelled if not own[column]], faults | left
 
 
 def complete_rows(
@@ -120,24 +179,13 @@ def stack(columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:
 
 def number_groups(labels: Iterable[str], known: Sequence[str]) -> np.ndarray:
     """Each label's position in `known`. "1.50" is "1.5" too, unless that leaves a choice."""
-    positions = {label: place for place, label in enumerate(known)}
-
-    def position(label: str) -> int:
-        equal = [place for other, place in positions.items() if _plain(other) == _plain(label)]
-        if len(set(equal)) != 1:
-            raise InputError(
-                f"No constants are fitted for the group {label!r}. The groups are "
-                f"{list_some(known)}. Use `srframe fit` to fit a formula to a new group."
-            )
-        return positions.setdefault(label, equal[0])
-
-    return np.array([positions[x] if x in positions else position(x) for x in labels], np.int64)
-
-
-def _plain(label: str) -> Decimal | str:
-    """Without what may change in a spreadsheet: zeros before and after a number, letter case."""
-    label = label.removesuffix(" 00:00:00")
-    return Decimal(label) if _DECIMAL.fullmatch(label) else label.casefold()
+    numbers, unseen = levels.places_among(labels, known)
+    if np.isnan(numbers).any():
+        raise InputError(
+            f"No constants are fitted for the group {next(iter(unseen), '')!r}. The groups are "
+            f"{list_some(known)}. Use `srframe fit` to fit a formula to a new group."
+        )
+    return numbers.astype(np.int64)
 
 
 def fault_of(column: Column) -> str | None:

@@ -52,6 +52,8 @@ class Table:
     columns: Sequence[Column]
     lines: np.ndarray
     notes: list[str] = field(default_factory=list)
+    margin: int = 0
+    """The empty columns to its left in a sheet."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -71,9 +73,24 @@ class Table:
             + f"Its columns are {list_some([repr(header) for header in headers], 30)}."
         )
 
+    def first_cells(self, columns: Sequence[Column]) -> dict[str, str]:
+        """Where each column's first value stands when the table is open in a spreadsheet."""
+        # A frame's rows count from 1, and would have their header above them.
+        line = max(int(self.lines[0]), 1 if self.columns[0].header == "x1" else 2)
+        return {c.header: cell_name(self.margin + self.columns.index(c), line) for c in columns}
+
     def replacing(self, old: Column, new: Column, *notes: str) -> "Table":
         columns = [new if column is old else column for column in self.columns]
         return replace(self, columns=columns, notes=[*self.notes, *notes])
+
+
+def cell_name(column: int, line: int) -> str:
+    """
+    >>> cell_name(0, 2), cell_name(27, 5)
+    ('A2', 'AB5')
+    """
+    above, letter = divmod(column, 26)
+    return (cell_name(above - 1, 0)[:-1] if above else "") + f"{chr(ord('A') + letter)}{line}"
 
 
 def list_some(items: Sequence[object] | np.ndarray, most: int = 8) -> str:

@@ -9,7 +9,7 @@ from scipy import stats
 
 from srframe.bench.comparison import compare
 from srframe.bench.results import Conditions, Outcome, Trial, append_outcome, read_outcomes
-from srframe.runs.record import Errors
+from srframe.runs.measures import Errors
 
 SAMPLE = Path(__file__).parent / "sample"
 

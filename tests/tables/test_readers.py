@@ -232,7 +232,7 @@ def test_labels_that_look_like_numbers_stay_apart(tmp_path):
     [
         ("", "is empty"),
         ("a,b\n", "no rows of numbers"),
-        ("a,b\nx,y\n", "no rows of numbers"),
+        ("a,b\nx,y\n", "needs a column of numbers"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 1 has 2 name"),
         ("a,a,y\n1,2,3\n", "distinct names"),
         ("a\n1\n2\n", "needs a column of numbers"),

@@ -66,8 +66,9 @@ def _sniff_separator(lines: Sequence[str]) -> str | None:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     votes: Counter[str | None] = Counter()
-    with_digits = [line for line in lines if re.search(r"\d", line) and line[0] != "#"]
-    for line in reversed(with_digits[-40:]):
+    filled = [line for line in lines if line.strip() and line[0] != "#"]
+    with_digits = [line for line in filled if re.search(r"\d", line)]
+    for line in reversed((with_digits if with_digits[1:] else filled)[-40:]):
         fields = line.split()
         try:
             separator = sniffer.sniff(line[:500].strip("\r\n") + "\n", _SEPARATORS).delimiter
@@ -76,7 +77,9 @@ def _sniff_separator(lines: Sequence[str]) -> str | None:
         is_aligned = separator == "," and len(fields) > 1 and all(map(readings, fields))
         votes[None if is_aligned else separator] += 1
     separator = votes.most_common(1)[0][0] if votes else ","
-    if separator == "\t":
+    if separator is None and not with_digits and len(filled[0].split()) == 1:
+        return ","  # One column of labels, which may have spaces.
+    if separator == "\t" and with_digits:
         # Tabs that only align the columns vary in number between lines with the same fields.
         width = len(with_digits[-1].split())
         full = (line.strip() for line in lines if len(line.split()) == width)

@@ -38,7 +38,7 @@ def read_workbook(file: BinaryIO, name: str | None, known: Known) -> Table:
     head = list(islice(rows, HEAD_ROWS))
     layout = find_layout(head)
     styles = known.styles(layout.headers, body_of(head, layout))
-    table = read_rows(chain(head, rows), layout, styles, known)
+    table = replace(read_rows(chain(head, rows), layout, styles, known), margin=sheet.start[1])
     if name is not None or len(titles) == 1:
         return table
     note = f"Reading sheet {title!r} of {', '.join(map(repr, titles))}. Pick another with --sheet."
