@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -76,6 +77,44 @@ def is_scale_offset(node: Expression) -> bool:
     return node.op == "number" and node.value in _SCALE_OFFSETS.values()
 
 
+@cache
+def conversion(source: str, goal: str) -> tuple[float, float] | None:
+    """The factor and the offset with which goal = factor*(source + offset), if there are any."""
+    one, other = parse_unit(source), parse_unit(goal)
+    try:
+        with np.errstate(all="ignore"):
+            zero, first, second = (_registry().convert(x, one, other) for x in (0.0, 1.0, 2.0))
+    except (TypeError, ValueError):
+        return None
+    factor = first - zero
+    if not (math.isfinite(factor) and math.isclose(second - first, factor)):
+        return None  # Decibels are not in proportion to anything.
+    return float(f"{factor:.12g}"), round(zero / factor, 8)
+
+
+@cache
+def kind_of_unit(text: str) -> tuple[tuple[str, float], ...]:
+    """Equal for units of one quantity. Unlike `dimension`, it tells angles from pure numbers."""
+    unit = parse_unit(text)
+    if str(unit) in ("radian", "degree", "milliradian", "arcminute", "arcsecond"):
+        return (("[angle]", 1.0),)
+    if "decibel" in str(unit):
+        return (("[level]", 1.0),)
+    return tuple(sorted((base, round(power, 6)) for base, power in unit.dimensionality.items()))
+
+
+def unit_product(factors: Iterable[tuple[str, float]]) -> str:
+    """The product of units, each to a power."""
+    from pint.util import to_units_container
+
+    powers: dict[str, float] = defaultdict(float)
+    for text, power in factors:
+        for base, own in to_units_container(parse_unit(text)).items():
+            powers[base.removeprefix("delta_")] += power * float(own)  # type: ignore[arg-type]
+    symbols = [_registry().get_symbol(base) for base in powers]
+    return format_dimension(np.array(list(powers.values())), symbols)
+
+
 def dimension(text: str | None) -> np.ndarray:
     """The seven SI exponents of a unit, in the order of `BASE_UNITS`."""
     if text in (None, "", "1", "dimensionless"):
@@ -105,7 +144,9 @@ def dimension_of(expression: Expression, known: Mapping[str, np.ndarray]) -> np.
     """
     none = np.zeros(len(BASE_UNITS))
     must_vanish: list[np.ndarray] = []
-    result = _follow(written_out(expression), lambda leaf: known.get(leaf.name, none), must_vanish)
+    result = follow_units(
+        written_out(expression), lambda leaf: known.get(leaf.name, none), must_vanish
+    )
     return None if np.any(np.abs(must_vanish) > _TOLERANCE) else result
 
 
@@ -142,7 +183,7 @@ def constant_units(
     labelled = written_out(expression.transform(label))
     equations: list[np.ndarray] = []
     unit_of = lambda leaf: vectors.get(leaf.name or "#", np.zeros(width))  # noqa: E731
-    equations.append(_follow(labelled, unit_of, equations) - vectors[""])
+    equations.append(follow_units(labelled, unit_of, equations) - vectors[""])
     given, weights = np.hsplit(np.array(equations), [len(bases)])
     solution = np.linalg.lstsq(weights, -given)[0]
     if np.any(np.abs(weights @ solution + given) > _TOLERANCE):
@@ -162,12 +203,12 @@ def _aligned(
     return [None if leaf.name in units else next(rows) for leaf in constants]
 
 
-def _follow(node: Expression, unit_of: Any, must_vanish: list[np.ndarray]) -> np.ndarray:
+def follow_units(node: Expression, unit_of: Any, must_vanish: list[np.ndarray]) -> np.ndarray:
     """The node's unit. Each rule that it relies on adds a vector that has to be zero."""
     if not node.args:
         return unit_of(node)
     entry = OPERATORS[node.op]
-    inner = [_follow(arg, unit_of, must_vanish) for arg in node.args]
+    inner = [follow_units(arg, unit_of, must_vanish) for arg in node.args]
     if node.op == "pow" and (exponent := _fixed_value(node.args[1])) is not None:
         must_vanish.append(inner[1])
         return exponent * inner[0]
