@@ -19,7 +19,7 @@ from srframe.problem.problem import Problem
 ROOT = Path(__file__).parents[1]
 PAGES = ["../README", "getting-started", "problems", "choosing", "exports", "python", "kinds"]
 PAGES_WITH_A_MODEL = ["pipelines/srllm", "pipelines/mci", "knowledge", "llm"]
-PAGES += ["pipelines/auto", *PAGES_WITH_A_MODEL]
+PAGES += ["laws", "pipelines/auto", *PAGES_WITH_A_MODEL]
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for path in sorted(ROOT.glob("srframe/**/*.py"))
@@ -27,7 +27,7 @@ WITH_EXAMPLES = [
 ]
 PRINTED = {
     "dynamical_system": r"d_hares = [^\n]*lynxes.*d_lynxes = [^\n]*hares",
-    "several_experiments": r"Vmax\*substrate/\(K \+ substrate\).*wild type +9\.5",
+    "several_experiments": r"Vmax\*substrate/\(Km \+ substrate\).*wild type +9\.5",
 }
 COMMAND_FOR_TOML = {  # By the first key. Any other is a problem file.
     "version": "srframe knowledge check snippet.toml",

@@ -52,7 +52,7 @@ def test_eight_rows_give_michaelis_menten_in_every_pipeline(data, pipeline):
         url, budget = (llm.url, 6) if pipeline == "mci" else ("none", 1000)
         result = search(data, "--pipeline", pipeline, "--llm", url, "--max-candidates", budget)
     assert result["best"]["law"] == "Michaelis-Menten"
-    assert values(result) == pytest.approx({"Vmax": 92.5, "K": 5.85}, rel=0.002)
+    assert values(result) == pytest.approx({"Vmax": 92.5, "Km": 5.85}, rel=0.002)
     shares = [rival["probability"] for rival in result["rivals"]]
     assert shares == sorted(shares, reverse=True) and 0.9 < sum(shares) <= 1 + 1e-9
     assert not any("constant" in text for text in result["warnings"])
@@ -71,8 +71,8 @@ def test_no_constant_is_rounded_and_the_errors_are_those_of_a_plain_fit(data, rn
 def test_arrhenius_under_relative_noise(data, rng):
     T = np.linspace(290, 400, 12)
     result = answer(data, {"T": T, "k": 3e9 * np.exp(-8000 / T) * rng.normal(1, 0.05, 12)})
-    assert (result["best"]["law"], result["noise"]) == ("Arrhenius", "relative")
-    assert values(result)["theta"] == pytest.approx(8000, rel=0.02)
+    assert (result["best"]["law"], result["noise"]) == ("Arrhenius equation", "relative")
+    assert values(result)["Ea"] == pytest.approx(8.314 * 8000, rel=0.02)
 
 
 def regime(rng):
@@ -115,7 +115,7 @@ def test_a_slipped_decimal_point_in_the_example(data):
     data.write_text(text.replace("2.008", "20.08"), encoding="utf-8")
     result = search(data)
     line = 1 + text[: text.index("2.008")].count("\n")
-    assert (result["best"]["law"], result["ignored_rows"]) == ("square root", [line])
+    assert (result["best"]["law"], result["ignored_rows"]) == ("simple pendulum", [line])
 
 
 def test_a_sequence_with_two_exceptions(data):
@@ -280,7 +280,7 @@ def test_signs_phases_and_pi_are_written_plainly(data, rng):
 
 def test_a_rounded_exponent_is_said_to_be_rounded(data, rng):
     a = np.geomspace(0.4, 30, 9)
-    result = answer(data, {"a": a, "P": 365.2 * a**1.5 * rng.normal(1, 0.002, 9)})
+    result = answer(data, {"x": a, "y": 365.2 * a**1.5 * rng.normal(1, 0.002, 9)})
     (rounded,) = result["best"]["rounded"]
     assert rounded["value"] == 1.5 != rounded["fitted"] and 0 < rounded["standard_error"] < 0.002
     assert "exponent 1.5 is rounded from" in srframe("show", result["run"]).stdout

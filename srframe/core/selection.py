@@ -12,6 +12,7 @@ from srframe.objective.noise import Noise
 class Label(NamedTuple):
     name: str
     meaning: str = ""
+    unit: str = ""  # Empty leaves it to be inferred from the formula.
 
 
 class Rounding(NamedTuple):

@@ -45,6 +45,7 @@ class FinishSettings(Settings):
         default="description-length", description="What the returned formula is the best by."
     )
     shapes: bool = Field(default=True, description="Fit the standard shapes beside the search.")
+    laws: bool = Field(default=True, description="Among them, the laws that the columns call up.")
 
 
 class RunOptions(SearchOptions, Settings):

@@ -13,6 +13,7 @@ from srframe.expr.evaluation import evaluate
 from srframe.expr.expression import Expression, constant, is_numeric, number
 from srframe.expr.operators import OPERATORS
 from srframe.expr.simple_numbers import as_simple
+from srframe.expr.syntax import LOGARITHM_BASES
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 _BINDING = {"add": _SUM, "sub": _SUM, "mul": _PRODUCT, "div": _PRODUCT}
@@ -96,7 +97,8 @@ def to_display(
     expression: Expression, names: Mapping[str, str] | None = None, digits: int = 4
 ) -> str:
     """The formula for people to read: rounded, and under the columns' own names."""
-    shown = _spelled(expression, _spell_exact).transform(lambda node: _shortened(node, digits))
+    shown = _spelled(expression.transform(_with_base), _spell_exact)
+    shown = shown.transform(lambda node: _shortened(node, digits))
     return to_infix(shown, Dialect(lambda value: _number_text(value, digits), str, names or {}))
 
 
@@ -154,6 +156,15 @@ def latex_name(name: str) -> str:
         return rf"\mathrm{{{name.translate(_LATEX_ESCAPES)}}}"
     letter = f"\\{stem}" if stem in _GREEK else stem
     return f"{letter}_{{{index[0]}}}" if index else letter
+
+
+def _with_base(node: Expression) -> Expression:
+    """log10(x) for log(x)/2.303, which is how it is stored."""
+    if node.op == "div" and node.args[0].op == "log" and node.args[1].op == "number":
+        for name, base in LOGARITHM_BASES.items():
+            if node.args[1].value == math.log(base):
+                return node.args[0]._replace(op=name)
+    return node
 
 
 def _shortened(node: Expression, digits: int) -> Expression:

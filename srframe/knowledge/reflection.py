@@ -35,6 +35,7 @@ _EXAMPLE = (
     ),
     Message("assistant", "pane_area = w*h  # glass needed for one pane"),
 )
+PART_OF = "part of "  # Begins the meaning of a part that nobody has named.
 _MOST_PARTS = 8
 _SMALL_MODEL_PARTS, _SMALL_MODEL_SIZE = 4, 16
 _TOKENS_A_LINE = 72
@@ -112,7 +113,7 @@ class Reflection:
             if naming is None and only_named:
                 continue
             name, meaning = (
-                (stem, about) if term is form else (f"{stem}_part{number}", f"part of {about}")
+                (stem, about) if term is form else (f"{stem}_part{number}", PART_OF + about)
             )
             with suppress(ValidationError):
                 entries.append(

@@ -32,11 +32,8 @@ class Retriever:
         self.context = context
         self.settings = context.settings_for("knowledge", KnowledgeSettings)
         context.options_taken.add("knowledge")
-        chosen, learn = context.options.knowledge, context.options.learn
-        self._named = _paths(chosen)
-        if learn and own_file(learn).exists():
-            self._named = list(dict.fromkeys([*map(Path.resolve, self._named), own_file(learn)]))
-        self._default = [] if chosen else _paths(default)
+        self._named = named_bases(context)
+        self._default = [] if context.options.knowledge else _paths(default)
         self._named_entries = load_entries(self._named)
 
     @property
@@ -103,6 +100,14 @@ def retrieved_terms(context: Context, most: int = 24) -> list[Expression]:
     checker.remember((symbol.name, symbol.expression) for symbol in symbols)
     terms = usable_terms(retriever.by_meaning, symbols, checker, analogies=False)
     return [term.expression for term in islice(terms, most)]
+
+
+def named_bases(context: Context) -> list[Path]:
+    """The files of `--knowledge`, and that of `--learn` if it exists yet."""
+    paths, learn = _paths(context.options.knowledge), context.options.learn
+    if learn and own_file(learn).exists():
+        return list(dict.fromkeys([*map(Path.resolve, paths), own_file(learn)]))
+    return paths
 
 
 def _paths(names: str | None) -> list[Path]:

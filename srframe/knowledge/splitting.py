@@ -14,6 +14,7 @@ from srframe.knowledge.files import unused_name
 from srframe.knowledge.fingerprint import CONSTANT, fingerprint
 from srframe.knowledge.symbols import Symbol
 
+UNNAMED_CONSTANT = "fitted constant"
 _FAMILY = {"add": "sum", "sub": "sum", "mul": "product", "div": "product"}
 
 
@@ -66,7 +67,7 @@ def entry_of(term: Expression, symbols: Mapping[str, Symbol], **fields: Any) -> 
         else:
             own = unused_name(f"k{len(renamed) + 1}", leaves)
             renamed[name] = constant(own)
-            name, meaning, unit = own, "fitted constant", None
+            name, meaning, unit = own, UNNAMED_CONSTANT, None
         key.append(Ingredient(name=name, meaning=meaning, unit=unit, constant=is_constant))
     fields["formula"] = str(term.substitute(renamed))
     with suppress(ValidationError):

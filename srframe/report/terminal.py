@@ -77,7 +77,7 @@ def _print_formulas(
 
 
 def _print_equation(console: Console, equation: Equation, digits: int) -> None:
-    _print_lines(console, [wording.named_form(equation)])
+    _print_lines(console, [wording.named_values(equation), wording.named_form(equation)])
     heading = f"{wording.target_name(equation)} = {equation.display(6)}"
     console.print(plain(f"{heading}\n", "bold green"), soft_wrap=True)
     headings, rows = wording.constants_table(equation, digits)

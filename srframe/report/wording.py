@@ -129,7 +129,21 @@ def named_form(equation: Equation) -> str | None:
     """The formula with its constants' names, where it has any."""
     if not any(leaf.name for leaf in equation.formula.explicit.constants):
         return None
-    return f"{title(equation)}: {equation.formula.display(equation.digits, named=True)}"
+    heading = "Form" if named_values(equation) else title(equation)
+    return f"{heading}: {equation.formula.display(equation.digits, named=True)}"
+
+
+def named_values(equation: Equation) -> str | None:
+    """Such as "Michaelis-Menten: Vmax = 47.0 ± 1.1 µM/min, Km = 3.70 ± 0.21 mM"."""
+    constants = equation.constants()
+    if not (equation.law and constants) or any(each.group is not None for each in constants):
+        return None
+    values = (
+        f"{each.name} = {_measured(each.value, each.standard_error)}"
+        + (f" {each.unit}" if each.unit not in (None, "", "1") else "")
+        for each in constants
+    )
+    return f"{title(equation)}: {', '.join(values)}"
 
 
 def roundings(equation: Equation) -> list[str]:
@@ -180,6 +194,19 @@ def _share(value: float) -> str:
 def _with_error(value: float, error: float) -> str:
     digits = max(math.ceil(math.log10(abs(value) / error)), 0) + 2 if error > 0 and value else 6
     return f"{value:.{digits}g} ± {error:.2g}"
+
+
+def _measured(value: float, error: float | None) -> str:
+    """The error to two digits, and the value to the same place."""
+    if not error or not 1e-7 * abs(value) < error < math.inf:
+        return f"{value:.6g}"
+    power = math.floor(math.log10(max(abs(value), error)))
+    power = 0 if -3 <= power <= 5 else power
+    places = 1 - math.floor(math.log10(error)) + power
+    pair = " ± ".join(
+        f"{round(each / 10.0**power, places):.{max(places, 0)}f}" for each in (value, error)
+    )
+    return f"({pair})e{power}" if power else pair
 
 
 def _rounded(text: str) -> str:

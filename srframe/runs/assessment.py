@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 
 from srframe.core import Rival
+from srframe.core.selection import Label
 from srframe.expr import Expression, constant, evaluate, written_out
 from srframe.kernels import Rows
 from srframe.objective.evidence import dispersion_of
@@ -97,7 +98,7 @@ def equation_of(study: Study, rival: Rival, rows: Rows) -> Equation:
         uncertainty=estimate(
             written_out(fitted), problem.names, rows, dispersion, problem.fixed_constants
         ),
-        units=units_of_constants(problem, explicit),
+        units=_units(problem, explicit, rival),
         loss=rows.loss_of(problem.predict(fitted, rows)),
         digits=_digits(problem, rows, fitted),
         probability=None if np.isnan(rival.probability) else rival.probability,
@@ -106,6 +107,17 @@ def equation_of(study: Study, rival: Rival, rows: Rows) -> Equation:
         rounded=[each._asdict() for each in rival.roundings],
         is_guess=rival.is_guess,
     )
+
+
+def _units(problem: Problem, formula: Expression, rival: Rival) -> list[str] | None:
+    """A law knows its constants' units, even where the formula alone would not give them."""
+    inferred = units_of_constants(problem, formula)
+    if not any(label.unit for label in rival.labels):
+        return inferred
+    return [
+        label.unit or unit
+        for label, unit in zip(rival.labels, inferred or repeat(""), strict=False)
+    ]
 
 
 def _named(problem: Problem, rival: Rival) -> tuple[Expression, dict[str, str]]:
@@ -118,7 +130,7 @@ def _named(problem: Problem, rival: Rival) -> tuple[Expression, dict[str, str]]:
         if node.op != "constant":
             return node
         if not node.name or node.name not in renamed:
-            stem, meaning = next(labels, ("", ""))
+            stem, meaning, _ = next(labels, Label(""))
             numbered = (
                 f"{stem.rstrip('0123456789')}{k}" if stem else f"c{k}"
                 for k in count(2 if stem else 0)

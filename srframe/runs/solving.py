@@ -13,6 +13,7 @@ from srframe.core import ROLES, Context, Engine, Listener, RunOptions, assemble
 from srframe.expr import Expression
 from srframe.problem.problem import Problem
 from srframe.select.finish import Result, finish, reserve_time
+from srframe.select.known_laws import OWN_LAWS
 from srframe.select.shapes import shapes_of
 
 _SEEDS = 4
@@ -33,13 +34,17 @@ def engine_for(
     listeners: Iterable[Listener] = (),
     folder: Path | None = None,
 ) -> Engine:
-    """An engine whose search the best standard shapes seed, here or on a cluster."""
+    """An engine whose search the best shapes and laws seed, here or on a cluster."""
     roles = [role for role in ROLES if not (role == "proposer" and options.scheduler)]
     context, parts = assembly = assemble(problem, options, listeners, folder, roles=roles)
     if options.scheduler:
         from srframe.runs.cluster import ClusterSearches
 
         parts["proposer"] = ClusterSearches(context)
+    if options.knowledge not in (None, "none") or options.learn:
+        from srframe.knowledge.own_laws import own_laws
+
+        context.service(OWN_LAWS, own_laws)
 
     def suggest() -> list[Expression]:
         formulas = (each.expression for each in shapes_of(context))

@@ -81,11 +81,14 @@ def _leans_on_one_row(criterion: Criterion, formula: Expression) -> bool:
 
 
 def _named(criterion: Criterion, best: Hypothesis) -> Hypothesis | None:
-    """The standard shape that the formula is, with its constants where a scientist puts them."""
+    """The law or shape that the formula is, with its constants where a scientist puts them."""
     formula = best.expression
-    if len(formula.variables) != 1 or len(unfixed(formula).constants) < 2:
+    is_curve = len(formula.variables) == 1 and len(unfixed(formula).constants) > 1
+    if not (is_curve or (formula.variables and formula.constants)):
         return None
-    shapes = plain_shapes(criterion.context, min(formula.variables), criterion.rows)
+    shapes = plain_shapes(
+        criterion.context, formula.variables, criterion.rows, only_laws=not is_curve
+    )
     alike = [
         each for each in shapes[:4] if len(each.expression.constants) == len(formula.constants)
     ]

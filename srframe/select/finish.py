@@ -24,6 +24,7 @@ from srframe.select.selector import CHOICE_ROWS
 
 _NO_FORMULA = "No formula was found that is finite on all rows and obeys the problem."
 _LEAST_GAIN = 0.97  # An entry of the front must have at most this share of the last one's loss.
+_SAME_LOSS = 1 + 1e-6
 _LARGE_TABLE = 50_000
 _SECONDS_PER_ROW = 2.5e-6
 _REFUTING_ERRORS = 4.0
@@ -205,7 +206,8 @@ def _confirmed(refitter: Refitter, rival: Rival) -> Rival:
 
 def _front(best: Candidate, others: Sequence[Candidate]) -> tuple[Candidate, ...]:
     """The answer, and the entries that are real trade-offs against it and against one another."""
-    smaller = [entry for entry in others if entry.size < best.size and entry.loss > best.loss]
+    # A law's own spelling may be longer than another of the same curve.
+    smaller = [e for e in others if e.size < best.size and e.loss > _SAME_LOSS * best.loss]
     larger = [e for e in others if e.size > best.size and e.loss < _LEAST_GAIN * best.loss]
     return (*_trade_offs(smaller), best, *_trade_offs(larger))
 

@@ -65,6 +65,11 @@ def as_rival(each: Hypothesis, probability: float) -> Rival:
 
 
 def _merged(first: Hypothesis, second: Hypothesis) -> Hypothesis:
-    """Two ways to write one form. The user's comes first, then a named one."""
-    shown = max(first, second, key=lambda each: (each.is_guess, bool(each.law), not each.roundings))
+    """Two ways to write one form. The user's comes first, then the likeliest name."""
+
+    def merit(each: Hypothesis) -> tuple[float, ...]:
+        has_meanings = any(label.meaning for label in each.labels)
+        return each.is_guess, bool(each.law), has_meanings, not each.roundings, -each.prior
+
+    shown = max(first, second, key=merit)
     return shown._replace(length=first.length, law=shown.law or first.law or second.law)

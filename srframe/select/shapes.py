@@ -17,6 +17,7 @@ from srframe.objective.evidence import Bound, fitted_values, length_bound
 from srframe.objective.laws import Law, nats_among, standard_shapes
 from srframe.objective.noise import extreme_links
 from srframe.select.criterion import Criterion, Hypothesis
+from srframe.select.known_laws import Change, KnownLaws, changes, extended, laws_of
 from srframe.select.levels import shapes_with_levels
 from srframe.select.noise_model import infer_noise
 from srframe.select.sketches import Sketch, bind, product_of, sum_of, twisted
@@ -30,6 +31,7 @@ _KEPT = 40  # Of each stage.
 _TWISTED, _COMMON_WEIGHT = 8, 6.0  # Besides the best few, these shapes always get their twists.
 _USUAL_WEIGHT = 2.5  # Among several inputs, only these shapes are tried.
 _BEAM, _SWEEPS = 2, 2
+_EXTENDED, _SAME_FIT = 2, 1.001
 _FAR = 10  # An input whose values are this many ranges from zero is a clock or a calendar.
 # The share of tables whose law is each kind of shape. The grammar has the rest.
 _ONE_INPUT, _ONE_OF_SEVERAL, _PRODUCT, _SUM, _NAMED, _OF_A_RATIO = 0.7, 0.1, 0.4, 0.15, 0.12, 0.06
@@ -59,13 +61,17 @@ def _is_wanted(context: Context) -> bool:
     )
 
 
-def plain_shapes(context: Context, name: str, rows: Rows) -> list[Hypothesis]:
-    """The closest shapes in one input, with no twists."""
-    if not _is_wanted(context):
+def plain_shapes(
+    context: Context, names: frozenset[str], rows: Rows, *, only_laws: bool
+) -> list[Hypothesis]:
+    """The closest laws in these inputs, and if there is only one, shapes. None is twisted."""
+    if not _is_wanted(context) or (only_laws and not laws_of(context)):
         return []
     search = _ShapeSearch(context)
     rows = rows.sample(_ROWS, search.rng) if rows.groups is None else search.table
-    return [each for _, _, each in search.fit(list(search.of_one(name, 0.0)), rows, _FEW_STARTS)]
+    sketches = search.known.among(() if only_laws else search.of_one(min(names), 0.0))
+    sketches = [s for s in sketches if s.expression.variables <= names and s.is_law >= only_laws]
+    return [each for _, _, each in search.fit(sketches, rows, _FEW_STARTS)]
 
 
 class _ShapeSearch:
@@ -76,10 +82,11 @@ class _ShapeSearch:
         self.table = context.rows.of_groups(_GROUPS, self.rng).sample(_ROWS, self.rng)
         self.starts = Starts(self.problem.names, context.rows, self.rng)
         self.curves = [law for law in self.library.laws if len(law.inputs) < 2]
+        self.known = KnownLaws(laws_of(context), self.starts, len(self.problem.names))
 
     def best(self) -> list[Hypothesis]:
         inputs = self._inputs()
-        sketches = list(self._first_sketches(inputs))
+        sketches = self.known.among(self._first_sketches(inputs))
         links = extreme_links(self.problem, self.table)
         tried = [self.fit(sketches, self.table.replace(link=link), _STARTS) for link in links]
         found = [each for fitted in tried for _, _, each in fitted[:_KEPT]]
@@ -89,10 +96,13 @@ class _ShapeSearch:
         rows = evidence.rows
         if evidence.outliers.any():
             self.starts = Starts(self.problem.names, rows, self.rng)
-            plain = self.fit(list(self._first_sketches(inputs)), rows, _STARTS)
+            self.known = KnownLaws(laws_of(self.context), self.starts, len(self.problem.names))
+            plain = self.fit(self.known.among(self._first_sketches(inputs)), rows, _STARTS)
         else:
             plain = self.fit([sketch for fitted in tried for _, sketch, _ in fitted], rows, 1)
         if len(inputs) > 1:
+            for law in self._partial_laws(plain, inputs):
+                plain += self._extended(law, inputs, rows)
             plain += self._combined(inputs, rows, True) + self._combined(inputs, rows, False)
         plain = _distinct(plain)
         later = (
@@ -126,10 +136,15 @@ class _ShapeSearch:
         losses = np.maximum(losses_of(fits.batch, fits.losses), criterion.measure.floor)
         priors = np.array([sketch.prior for sketch in sketches])
         lengths = length_bound(losses, priors, fitted_values(fits.batch), len(rows))
+        # Where a law fits as well as the shape that it is, the law stands for both.
+        of_laws = {s.shape: loss for s, loss in zip(sketches, losses, strict=True) if s.shape}
+        for item, sketch in enumerate(sketches if of_laws else ()):
+            if of_laws.get(sketch.expression, np.inf) <= _SAME_FIT * losses[item]:
+                lengths[item] = np.inf
         found = []
         for rank, item in enumerate(np.argsort(lengths, kind="stable").tolist()):
             sketch = sketches[item]
-            if lengths[item] < np.inf and (rank < _KEPT or sketch.argument):
+            if lengths[item] < np.inf and (rank < _KEPT or sketch.argument or sketch.is_law):
                 formula = fits.batch[item]
                 hypothesis = (sketch := sketch.fitted_as(formula)).hypothesis(formula)
                 found.append((lengths[item] + hypothesis.prior - sketch.prior, sketch, hypothesis))
@@ -219,6 +234,42 @@ class _ShapeSearch:
         if not is_product:
             bare = [self._combination(parts, False, False) for parts in beam]
             found += self.fit(bare, rows, _FEW_STARTS)
+        return found
+
+    def _partial_laws(self, plain: list[Fitted], inputs: list[str]) -> list[Sketch]:
+        """Of the laws that leave out some input, the likeliest and those that fit best."""
+        partial = {
+            law.expression: law
+            for law in sorted(self.known.whole, key=lambda law: law.prior)
+            if law.is_law and set(inputs) - law.expression.variables
+        }
+        closest = [s.expression for _, s, _ in _distinct(plain) if s.expression in partial]
+        return [
+            partial[form]
+            for form in dict.fromkeys([*closest[:_EXTENDED], *list(partial)[:_EXTENDED]])
+        ]
+
+    def _extended(self, law: Sketch, inputs: list[str], rows: Rows) -> list[Fitted]:
+        """Lets each further input in turn be a factor of one of the law's constants, or a term."""
+        others = [name for name in inputs if name not in law.expression.variables]
+        found: list[Fitted] = []
+        best = {
+            name: next(changes(law, [part]))
+            for name, part in self._usual_parts(others, True).items()
+        }
+        tried: dict[str, dict[str, Change]] = {}
+        for name in others * min(len(others), _SWEEPS):
+            factors = [part for each in self.library.factors for part in self._parts(each, name)]
+            rest = {other: change for other, change in best.items() if other != name}
+            trials = [rest] * bool(rest) + [
+                {**rest, name: change}
+                for change in changes(law, self.known.factors(name) + factors)
+            ]
+            sketches = [extended(law, trial, len(self.problem.names)) for trial in trials]
+            fresh = [sketch for sketch in sketches if sketch.name not in tried]
+            tried |= {sketch.name: trial for sketch, trial in zip(sketches, trials, strict=True)}
+            found = _distinct(found + self.fit(fresh, rows, _FEW_STARTS)[:_KEPT])
+            best = tried[found[0][1].name] if found else best
         return found
 
     def _usual_parts(self, inputs: list[str], is_product: bool) -> dict[str, Sketch]:

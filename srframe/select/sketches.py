@@ -25,6 +25,10 @@ class Slot(NamedTuple):
     pool: np.ndarray | None
     value: float = math.nan
 
+    @classmethod
+    def linear(cls, name: str, meaning: str) -> "Slot":
+        return cls(name, Role(meaning), None)
+
     @property
     def surprise(self) -> float:
         """The nats for a value outside the range of its starts.
@@ -51,11 +55,13 @@ class Sketch(NamedTuple):
     name: str
     weight: float = 1.0
     argument: Expression | None = None  # What a one-input shape is a function of.
+    is_law: bool = False  # It comes from a law that the columns' names call up.
+    shape: Expression | None = None  # Of such a law, the standard shape that is the same curve.
 
     def hypothesis(self, fitted: Expression) -> Hypothesis:
         """Of a sketch that `fitted_as` returned."""
         slots = list(self.slots.values())
-        labels = tuple(Label(slot.name, slot.role.meaning) for slot in slots)
+        labels = tuple(Label(slot.name, slot.role.meaning, slot.role.unit) for slot in slots)
         return Hypothesis(
             fitted, self.prior + sum(slot.surprise for slot in slots), self.name, labels
         )
@@ -74,41 +80,48 @@ def bind(
     form = law.expression if not law.argument else law.expression + _argument_of(law)
     slots, leaves = {}, dict(arguments)
     for leaf in form.constants:
-        role = law.roles[leaf.name]
-        pool = starts.pool(role.start, arguments) if role.start else None
-        slots[f"{leaf.name}@{tag}"] = Slot(_spoken(leaf.name, arguments), role, pool)
+        name = _spoken(leaf.name, arguments)
+        slots[f"{leaf.name}@{tag}"] = slot_of(name, law.roles[leaf.name], arguments, starts)
         leaves[leaf.name] = constant(f"{leaf.name}@{tag}")
     only = next(iter(arguments.values())) if len(arguments) == 1 else None
     return Sketch(form.substitute(leaves), slots, prior, law.name, law.weight, only)
 
 
+def slot_of(name: str, role: Role, arguments: Mapping[str, Expression], starts: Starts) -> Slot:
+    return Slot(name, role, starts.pool(role.start, arguments) if role.start else None)
+
+
 def twisted(base: Sketch, twist: Sketch, is_argument: bool) -> Sketch:
     """`twist` is a twist that was bound to the input that it alters."""
+    slots = {**base.slots, **twist.slots}
+    if any(node.op == "pow" and node.args[1].constants for node in twist.expression.walk()):
+        # A fitted power of the input changes the units of the law's constants.
+        slots = {k: own._replace(role=own.role._replace(unit="")) for k, own in slots.items()}
     if is_argument:
         inner = twist.expression.args[1]
         form = base.expression.transform(lambda node: inner if node == twist.argument else node)
     else:
         form = _spliced(twist.expression, base.expression)
     name = twist.name.format(base.name)
-    return Sketch(form, {**base.slots, **twist.slots}, base.prior + twist.prior, name)
+    return Sketch(form, slots, base.prior + twist.prior, name, is_law=base.is_law)
 
 
 def product_of(factors: Sequence[Sketch], prior: float) -> Sketch:
     """A coefficient times the factors. Those that are inverses go under one line."""
     forms = [factor.expression for factor in factors]
     below = [form.args[1] for form in forms if _is_inverse(form)]
-    top = reduce(_times, (form for form in forms if not _is_inverse(form)), constant("a@"))
+    top = reduce(times, (form for form in forms if not _is_inverse(form)), constant("a@"))
     form = top / reduce(Expression.__mul__, below) if below else top
     return _joined(form, factors, {"a@": _coefficient("a")}, prior, " × ")
 
 
 def sum_of(terms: Sequence[Sketch], prior: float, has_intercept: bool) -> Sketch:
     names = [f"{letter}@" for letter in "abcdefgh"[: len(terms)]]
-    forms = [_times(constant(n), term.expression) for n, term in zip(names, terms, strict=True)]
+    forms = [times(constant(n), term.expression) for n, term in zip(names, terms, strict=True)]
     slots = {name: _coefficient(name[0]) for name in names}
     if has_intercept:
         forms.append(constant("y0@"))
-        slots["y0@"] = Slot("y0", Role("intercept"), None)
+        slots["y0@"] = Slot.linear("y0", "intercept")
     return _joined(reduce(Expression.__add__, forms), terms, slots, prior, " + ")
 
 
@@ -121,14 +134,14 @@ def _joined(
 
 
 def _coefficient(name: str) -> Slot:
-    return Slot(name, Role("coefficient"), None)
+    return Slot.linear(name, "coefficient")
 
 
 def _is_inverse(form: Expression) -> bool:
     return form.op == "div" and form.args[0].value == 1
 
 
-def _times(left: Expression, right: Expression) -> Expression:
+def times(left: Expression, right: Expression) -> Expression:
     """The product, written without brackets around a ratio."""
     if right.op != "div":
         return left * right

@@ -6,7 +6,7 @@ A start is a formula in these features. For an input x, each is a pool of draws:
     x_width     a distance between two rows     x_period    a peak of the periodogram
     x_low       its lowest value                x_high      its highest value
 
-`any` is a factor near 1, `around` a number near 0, and `turn` an angle.
+The target y has them too. `any` is a factor near 1, `around` a number near 0, and `turn` an angle.
 """
 
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ from srframe.expr import Expression, evaluate, parse
 
 POOL = 96
 _PERIODS = 4
+_KINDS = ("_at", "_width", "_period", "_low", "_high")
 _MOST_FREQUENCIES = 2000
 
 
@@ -46,10 +47,12 @@ class Starts:
     def _feature(self, name: str, arguments: Mapping[str, Expression]) -> np.ndarray:
         if name in self._general:
             return self._general[name]
-        symbol, _, kind = (name, "", "") if name in arguments else name.rpartition("_")
-        key = (arguments[symbol], kind)
+        symbol, _, kind = name.rpartition("_") if name.endswith(_KINDS) else (name, "", "")
+        argument = arguments.get(symbol)
+        key = (argument, kind)
         if key not in self._pools:
-            values = np.nan_to_num(evaluate(arguments[symbol], self._columns), posinf=0, neginf=0)
+            values = self._y if argument is None else evaluate(argument, self._columns)
+            values = np.nan_to_num(values, posinf=0, neginf=0)
             self._pools[key] = self._draw(kind, values) if np.ptp(values) else np.ones(POOL)
         return self._pools[key]
 

@@ -167,7 +167,7 @@ def test_celsius_in_a_header_gives_absolute_zero_and_the_gas_constant(data):
         "best"
     ]
     (factor,) = best["constants"]
-    assert "(T + 273.15)" in best["expression"] and factor["unit"] == "kPa*l/°C"
+    assert "(T + 273.15)" in best["expression"] and factor["unit"] == "kPa*L/K"
     assert factor["value"] == pytest.approx(8.314, abs=3 * factor["standard_error"])
 
 
